@@ -1,0 +1,1 @@
+"""A source-to-source autodiff compiler for tensor index expressions."""

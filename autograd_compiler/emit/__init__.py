@@ -1,0 +1,1 @@
+"""Prints loop IR as C, and decides nothing."""

@@ -1,0 +1,1 @@
+"""The tensor IR: pure definitions over immutable, interned expressions."""
