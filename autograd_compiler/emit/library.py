@@ -10,7 +10,8 @@ and the width (`64B`). The first snippet that fits is used. In its text, `@name`
 for the same type, and brings its snippet in; `@` alone is the function being defined. `$real` is
 the type, `$mask` the signed integers of the same layout (which comparisons give), `$scalar` and
 `$integer` their elements, `$lanes` the count, `$f` libm's suffix, `$op` the snippet's name, and
-`$inline` what goes before a function.
+`$inline` what goes before a function. For x86's names, `$bits` is the width, and `$p` and `$d` are
+the suffixes for reals and integers. `[[ 2 * i ]]` is a list with an entry for each lane `i`.
 """
 
 import re
@@ -48,7 +49,7 @@ class Library:
             text = re.sub(
                 r"@(\w*)",
                 lambda call: self.function(call[1], lanes) if call[1] else name,
-                self._snippet(op, lanes),
+                _list_lanes(self._snippet(op, lanes), lanes),
             )
             self._texts[op, lanes] = Template(text).substitute(
                 real=type_name(self.dtype, lanes),
@@ -57,6 +58,9 @@ class Library:
                 integer=mask_name(self.dtype, 1),
                 lanes=lanes,
                 f="f" if self.dtype == "float" else "",
+                bits=8 * lanes * ELEMENT_BYTES[self.dtype],
+                p="pd" if self.dtype == "double" else "ps",
+                d="q" if self.dtype == "double" else "d",
                 op=op,
                 inline="static inline" if lanes == 1 else "AC_VECTOR_INLINE",
             )
@@ -72,6 +76,14 @@ class Library:
             if op in names and all(tags & choice for choice in conditions):
                 return text
         raise LookupError(f"no C for {op} on {sorted(tags)}")
+
+
+def _list_lanes(text: str, lanes: int) -> str:
+    return re.sub(
+        r"\[\[ (.*?) \]\]",
+        lambda entry: ", ".join(re.sub(r"\bi\b", str(i), entry[1]) for i in range(lanes)),
+        text,
+    )
 
 
 @cache

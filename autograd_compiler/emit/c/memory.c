@@ -1,0 +1,109 @@
+// Moving vectors to and from memory. A lane that is left out is never touched, and loads as 0.
+
+//: load
+$inline $real @(const $scalar *p) {
+    $real v;
+    memcpy(&v, p, sizeof v);
+    return v;
+}
+
+//: store
+$inline void @($scalar *p, $real v) {
+    // Unlike memcpy, this tells the compiler that only numbers of this type change.
+    typedef $real unaligned __attribute__((aligned(sizeof($scalar))));
+    *(unaligned *)p = v;
+}
+
+//: load_bits | avx512
+$inline $real @(const $scalar *p, unsigned bits) {
+#if defined(__clang__) && $bits < 512
+    const @x86_reals *from = (const @x86_reals *)p;
+#else
+    const @x86_element *from = (const @x86_element *)p;
+#endif
+    return ($real)__builtin_ia32_loadu$p${bits}_mask(from, (@x86_reals){0}, bits);
+}
+
+//: load_where | avx512
+$inline $real @(const $scalar *p, $mask where) { return @load_bits(p, @mask_bits(where)); }
+
+//: load_where | avx2 | 32B
+$inline $real @(const $scalar *p, $mask where) {
+    return ($real)__builtin_ia32_maskload${p}256((const @x86_reals *)p, (@x86_integers)where);
+}
+
+//: load_where | avx2
+$inline $real @(const $scalar *p, $mask where) {
+    return ($real)__builtin_ia32_maskload$p((const @x86_reals *)p, (@x86_integers)where);
+}
+
+//: load_where
+$inline $real @(const $scalar *p, $mask where) { return ($real){[[ where[i] ? p[i] : 0 ]]}; }
+
+//: load_first | avx512
+$inline $real @(const $scalar *p, int64_t n) { return @load_bits(p, (1u << n) - 1); }
+
+//: load_first | avx2
+$inline $real @(const $scalar *p, int64_t n) { return @load_where(p, @iota() < ($integer)n); }
+
+//: load_first
+$inline $real @(const $scalar *p, int64_t n) { return ($real){[[ i < n ? p[i] : 0 ]]}; }
+
+//: store_first | avx512
+$inline void @($scalar *p, $real v, int64_t n) {
+#if defined(__clang__) && $bits < 512
+    @x86_reals *to = (@x86_reals *)p;
+#else
+    @x86_element *to = (@x86_element *)p;
+#endif
+    __builtin_ia32_storeu$p${bits}_mask(to, (@x86_reals)v, (1u << n) - 1);
+}
+
+//: store_first
+// AVX2 has a masked store, but AMD's processors take longer over it than over these.
+$inline void @($scalar *p, $real v, int64_t n) {
+    $scalar lanes[$lanes];
+    memcpy(lanes, &v, sizeof v);
+#pragma GCC unroll 4
+    for (int run = $lanes; run; run /= 2)
+        if (n & run) memcpy(p + (n & -2 * run), lanes + (n & -2 * run & ($lanes - 1)), run * sizeof *p);
+}
+
+//: gather | avx512
+$inline $real @(const $scalar *p, $mask offsets, $mask where) {
+    $real v = {0};
+    uint16_t bits = @mask_bits(where);
+    __asm__("vgather$d$p (%2,%3,%c4), %0%{%1%}"
+            : "+&v"(v), "+Yk"(bits)
+            : "r"(p), "v"(offsets), "i"(sizeof *p)
+            : "memory");
+    return v;
+}
+
+//: gather | avx2
+$inline $real @(const $scalar *p, $mask offsets, $mask where) {
+    $real v = {0};
+    __asm__("vgather$d$p %1, (%2,%3,%c4), %0"
+            : "+&x"(v), "+&x"(where)
+            : "r"(p), "x"(offsets), "i"(sizeof *p)
+            : "memory");
+    return v;
+}
+
+//: gather
+$inline $real @(const $scalar *p, $mask offsets, $mask where) {
+    return ($real){[[ where[i] ? p[offsets[i]] : 0 ]]};
+}
+
+//: stream | avx2 avx512
+// Writes past the caches, to an aligned address. Other threads see it after `stream_fence`.
+$inline void @($scalar *p, $real v) { __asm__("vmovntps %1, %0" : "=m"(*($real *)p) : "v"(v)); }
+
+//: stream
+$inline void @($scalar *p, $real v) { @store(p, v); }
+
+//: stream_fence | avx2 avx512
+$inline void @(void) { __asm__ volatile("sfence" ::: "memory"); }
+
+//: stream_fence
+$inline void @(void) {}
