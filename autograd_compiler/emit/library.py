@@ -11,7 +11,8 @@ for the same type, and brings its snippet in; `@` alone is the function being de
 the type, `$mask` the signed integers of the same layout (which comparisons give), `$scalar` and
 `$integer` their elements, `$lanes` the count, `$f` libm's suffix, `$op` the snippet's name, and
 `$inline` what goes before a function. For x86's names, `$bits` is the width, and `$p` and `$d` are
-the suffixes for reals and integers. `[[ 2 * i ]]` is a list with an entry for each lane `i`.
+the suffixes for reals and integers. `[[ 2 * i ]]` is a list with an entry for each lane `i`, and
+`@@` is the scalar form of the function being defined. `$arrangement` is NEON's name for the lanes.
 """
 
 import re
@@ -46,10 +47,11 @@ class Library:
         if (op, lanes) not in self._texts:
             if lanes > 1 and op != "types":
                 self.function("types", lanes)
+            snippet = _list_lanes(self._snippet(op, lanes), lanes)
             text = re.sub(
                 r"@(\w*)",
                 lambda call: self.function(call[1], lanes) if call[1] else name,
-                _list_lanes(self._snippet(op, lanes), lanes),
+                re.sub("@@", lambda _: self.function(op, 1), snippet),
             )
             self._texts[op, lanes] = Template(text).substitute(
                 real=type_name(self.dtype, lanes),
@@ -61,6 +63,7 @@ class Library:
                 bits=8 * lanes * ELEMENT_BYTES[self.dtype],
                 p="pd" if self.dtype == "double" else "ps",
                 d="q" if self.dtype == "double" else "d",
+                arrangement="2d" if self.dtype == "double" else "4s",
                 op=op,
                 inline="static inline" if lanes == 1 else "AC_VECTOR_INLINE",
             )

@@ -65,8 +65,10 @@ $inline void @($scalar *p, $real v, int64_t n) {
     $scalar lanes[$lanes];
     memcpy(lanes, &v, sizeof v);
 #pragma GCC unroll 4
-    for (int run = $lanes; run; run /= 2)
-        if (n & run) memcpy(p + (n & -2 * run), lanes + (n & -2 * run & ($lanes - 1)), run * sizeof *p);
+    for (int run = $lanes; run; run /= 2) {
+        int done = n & -2 * run & ($lanes - 1); // 7 lanes go as runs of 4, 2 and 1
+        if (n & run) memcpy(p + done, lanes + done, run * sizeof *p);
+    }
 }
 
 //: gather | avx512

@@ -59,3 +59,20 @@ $inline $real @($mask n) {
 
 //: to_real
 $inline $real @($mask n) { return __builtin_convertvector(n, $real); }
+
+//: unsigned | double
+typedef uint64_t @ __attribute__((vector_size($bits / 8)));
+
+//: unsigned
+typedef uint32_t @ __attribute__((vector_size($bits / 8)));
+
+//: by_lane
+// Gives the lanes of `result` that `where` picks their value from a scalar expression of `lane`.
+#define @(result, where, value) \
+    if (__builtin_expect(@any(where), 0)) { \
+        $scalar lanes[$lanes]; \
+        @store(lanes, result); \
+        for (int lane = 0; lane < $lanes; lane++) \
+            if ((where)[lane]) lanes[lane] = value; \
+        result = @load(lanes); \
+    }
