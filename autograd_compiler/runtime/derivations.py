@@ -1,0 +1,44 @@
+"""The passes that make one program from another, as `Variants.derived` takes them.
+
+Each imports its pass when it runs, so a process that finds the result in the cache imports none.
+"""
+
+from autograd_compiler.ir.program import Program
+
+Names = tuple[str, ...]
+
+
+def gradient(program: Program, wrt: Names, with_value: bool = False) -> Program:
+    from autograd_compiler.passes import differentiate
+
+    return differentiate.gradient(program, wrt, with_value=with_value)
+
+
+def tangent(program: Program, wrt: Names) -> Program:
+    from autograd_compiler.passes import tangent
+
+    return tangent.tangent(program, wrt)
+
+
+def split(program: Program, wrt: Names) -> tuple[Program, Program]:
+    from autograd_compiler.passes import split
+
+    return split.split(program, wrt)
+
+
+def hvp(program: Program, wrt: Names) -> Program:
+    from autograd_compiler.passes import higher
+
+    return higher.hvp(program, wrt)
+
+
+def jacobian(program: Program, wrt: Names) -> Program:
+    from autograd_compiler.passes import higher
+
+    return higher.jacobian(program, wrt)
+
+
+def batch(program: Program, batched: Names) -> Program:
+    from autograd_compiler.passes import batch
+
+    return batch.batch(program, batched)
