@@ -14,7 +14,7 @@ from mpmath import atan, atanh, cos, erf, erfc, expm1, log, log1p, mp, mpf, pi, 
 
 OUTPUT = Path(__file__).parent.parent / "autograd_compiler/emit/c/polynomials.c"
 NODES = 120
-ROUNDING = {"float": np.float32, "double": np.float64}
+ROUNDING: dict[str, type[np.floating]] = {"float": np.float32, "double": np.float64}
 
 
 @dataclass(frozen=True)
