@@ -1,0 +1,34 @@
+"""The stated limits (docs/limits.md). Past one, the answer is a `LimitError`, and it is quick."""
+
+from __future__ import annotations
+
+import sys
+
+from autograd_compiler.errors import LimitError, Span
+
+SOURCE_CHARACTERS = 1_000_000
+NESTING = 200  # brackets and operations inside one another
+CALL_DEPTH = 50
+RANK = 32
+INDICES = 64  # in scope at one place
+STATEMENTS = 10_000  # once every call is expanded
+ELEMENTS = 2**48  # of one tensor
+INTEGER = 2**62  # the magnitude of an integer in a subscript, range or shape
+SUBSCRIPT_TERMS = 256  # once products are multiplied out
+SOLVER_OPERATIONS = 200_000  # for one question; past it the answer is "not proved"
+
+_FRAMES_PER_LEVEL = 40  # a few for each pass's visit, times the growth of a second derivative
+
+
+def check(amount: int, limit: int, what: str, span: Span | None, hint: str | None = None) -> None:
+    if amount > limit:
+        labels = [(span, "")] if span else []
+        raise LimitError(f"{what}: {amount:,} is past the limit of {limit:,}", labels, hint)
+
+
+def make_room(nesting: int) -> None:
+    """Passes recurse over expressions, so a deep one needs more than Python's default stack.
+
+    The limit is only ever raised, since another thread may be using it.
+    """
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 400 + _FRAMES_PER_LEVEL * nesting))
