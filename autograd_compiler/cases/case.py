@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -91,12 +92,12 @@ def _check_inputs(
     unlisted = [name for name in inputs if name not in ins and name not in outs]
     for name, place in ins.items():
         if name not in inputs and name not in outs:
-            hint = choices(name, unlisted) if unlisted else 'remove it from "ins"'
+            hint = choices(name, unlisted) if unlisted else "remove it from `ins`"
             raise place.error(f"{quoted(name)} is not an input of the kernel", hint)
     if unlisted:
         raise listing.error(
-            f'the kernel reads {", ".join(map(quoted, unlisted))}, which "ins" does not list',
-            f'write "ins": [{", ".join(map(quoted, [*ins, *unlisted]))}], or mend the kernel',
+            f"the kernel reads {', '.join(map(quoted, unlisted))}, which `ins` does not list",
+            f'write "ins": {json.dumps([*ins, *unlisted])}, or mend the kernel',
         )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import math
 import re
@@ -10,7 +9,7 @@ from collections.abc import Collection
 
 from autograd_compiler.cases.document import Value
 from autograd_compiler.cases.reserved import is_reserved
-from autograd_compiler.errors import CaseError
+from autograd_compiler.errors import CaseError, did_you_mean
 from autograd_compiler.target import ELEMENT_BYTES
 
 REQUIRED = {
@@ -33,7 +32,7 @@ def members(document: Value) -> dict[str, Value]:
             raise value.key_error(f"a case has no key {quoted(key)}", choices(key, EXAMPLES))
     for key, example in REQUIRED.items():
         if key not in document.data:
-            raise document.error(f'the case lacks "{key}"', f'add it, as in "{key}": {example}')
+            raise document.error(f"the case lacks `{key}`", f'add it, as in "{key}": {example}')
     return document.data
 
 
@@ -77,13 +76,13 @@ def tensor_names(key: str, value: Value) -> dict[str, Value]:
         raise _wrong_type(key, value, "a list of names")
     if not value.data and key != "ins":
         optional = ", or remove the key to build the forward kernel" if key == "grad_to" else ""
-        raise value.error(f'"{key}" is empty', f"name at least one tensor{optional}")
+        raise value.error(f"`{key}` is empty", f"name at least one tensor{optional}")
     names: dict[str, Value] = {}
     for item in value.data:
         if not isinstance(item.data, str):
             raise _wrong_type(key, item, "a list of names")
         if item.data in names:
-            raise item.error(f'{quoted(item.data)} is in "{key}" twice', "keep one of them")
+            raise item.error(f"{quoted(item.data)} is in `{key}` twice", "keep one of them")
         names[item.data] = item
     return names
 
@@ -101,31 +100,27 @@ def ranges(value: Value | None, known: Collection[str]) -> dict[str, tuple[float
     result = {}
     for name, item in _table("ranges", value, known, "input").items():
         match item.data:
-            case [Value(low), Value(high)] if _is_number(low) and _is_number(high):
-                assert isinstance(low, int | float) and isinstance(high, int | float)
-                if low > high:
-                    raise item.error(
-                        f"the range of {quoted(name)} is empty", "put the low end first"
-                    )
+            case [Value(int(low) | float(low)), Value(int(high) | float(high))] if (
+                -math.inf < low <= high < math.inf and bool not in (type(low), type(high))
+            ):
                 result[name] = (float(low), float(high))
             case _:
                 raise item.error(
-                    f"the range of {quoted(name)} must be two finite numbers", "as in [0.1, 10]"
+                    f"the range of {quoted(name)} must be two finite numbers, the lower first",
+                    "as in [0.1, 10]",
                 )
     return result
 
 
 def quoted(text: str) -> str:
-    """As JSON spells it, so that no control character reaches the terminal."""
-    return json.dumps(text if len(text) <= 60 else text[:60] + "...")
+    """With JSON's escapes, so that no control character reaches the terminal."""
+    return f"`{json.dumps(text if len(text) <= 60 else text[:60] + '...')[1:-1]}`"
 
 
-def choices(wrong: str, known: Collection[str]) -> str:
+def choices(wrong: str, known: Collection[str]) -> str | None:
     """The nearest known name to a misspelt one, or else all of them."""
-    by_folded = {name.casefold(): name for name in known}
-    for nearest in difflib.get_close_matches(wrong[:100].casefold(), by_folded, n=1):
-        return f"did you mean {quoted(by_folded[nearest])}?"
-    return f"use one of {', '.join(map(quoted, known))}" if known else "there are none to name"
+    everything = f"use one of {', '.join(map(quoted, known))}" if known else None
+    return did_you_mean(wrong[:MAX_NAME_LENGTH], known) or everything
 
 
 def _table(key: str, value: Value | None, known: Collection[str], kind: str) -> dict[str, Value]:
@@ -139,10 +134,6 @@ def _table(key: str, value: Value | None, known: Collection[str], kind: str) -> 
     return value.data
 
 
-def _is_number(data: object) -> bool:
-    return type(data) is int or (type(data) is float and math.isfinite(data))
-
-
 def _string(key: str, value: Value) -> str:
     if not isinstance(value.data, str):
         raise _wrong_type(key, value, "a string")
@@ -150,4 +141,4 @@ def _string(key: str, value: Value) -> str:
 
 
 def _wrong_type(key: str, value: Value, wanted: str) -> CaseError:
-    return value.error(f'"{key}" must be {wanted}', f'as in "{key}": {EXAMPLES[key]}')
+    return value.error(f"`{key}` must be {wanted}", f'as in "{key}": {EXAMPLES[key]}')

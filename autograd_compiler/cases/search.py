@@ -22,7 +22,7 @@ def find_cases(paths: Paths) -> list[Path]:
     return list(found.values())
 
 
-def read_cases(paths: Paths) -> Iterator[tuple[Path, Case | Error]]:
+def read_cases(paths: Paths) -> Iterator[tuple[Path, Case | Exception]]:
     """Every case under the paths, or what is wrong with it. No two have the same name."""
     files: list[Path] = []
     for path in map(Path, paths):
@@ -33,17 +33,17 @@ def read_cases(paths: Paths) -> Iterator[tuple[Path, Case | Error]]:
     # Names that differ only in case would share a file on macOS and Windows.
     by_name: dict[str, Case] = {}
     for file in find_cases(files):
-        outcome: Case | Error
+        outcome: Case | Exception
         try:
             case = outcome = read_case(file)
             if (first := by_name.setdefault(case.name.lower(), case)) is not case:
                 outcome = CaseError(
-                    f'two cases would write the files of "{first.name}"',
+                    f"two cases would write the files of `{first.name}`",
                     [(first.name_span, "first here"), (case.name_span, "and again here")],
                     "give each case a name of its own",
                 )
-        except Error as error:
-            outcome = error
+        except Exception as fault:  # even a fault of the compiler's own fails only this case
+            outcome = fault
         yield file, outcome
 
 
