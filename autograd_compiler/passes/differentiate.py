@@ -1,0 +1,230 @@
+"""Reverse mode: the gradient of a program is another program.
+
+Definitions are visited last to first. Each hands its tensor's gradient down to its reads, and a
+read `A[f(i)]` that receives `g` adds `sum[i](select(f(i) == z, g, 0))` to `dA[z]`. `solve` then
+removes the equality. The gradient of a scan is a scan the other way, and all that is not recurrent,
+such as a weight's gradient, is computed outside it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from autograd_compiler.ir import expr as ex
+from autograd_compiler.ir import index as ix
+from autograd_compiler.ir.bounds import ranges_of
+from autograd_compiler.ir.expr import Axis, Expr, Read, Reduce, Tensor
+from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.mutator import index_names, substitute
+from autograd_compiler.ir.node import Node, walk
+from autograd_compiler.ir.program import Definition, Program, Scan, Statement, fresh_name
+from autograd_compiler.passes.build import Names, define_total, finish
+from autograd_compiler.passes.guards import Guards, guarded, is_plain
+from autograd_compiler.passes.linear import (
+    Change,
+    active_tensors,
+    as_weighted_sum,
+    chosen_inputs,
+    one_scope,
+    slopes,
+    varying_nodes,
+)
+from autograd_compiler.passes.outline import Forms, outline
+from autograd_compiler.passes.solve import solve_sum
+from autograd_compiler.passes.summation import Summation
+
+
+def gradient(
+    program: Program, wrt: Sequence[str], *, with_value: bool = False, prune_inputs: bool = False
+) -> Program:
+    """The program from the inputs and the real outputs' gradients to the gradients of `wrt`.
+
+    `with_value` puts the original outputs first. `prune_inputs` drops the inputs that go unread.
+    """
+    chosen, names = chosen_inputs(program, wrt), Names(program)
+    seeds = {y: names.prefixed("d", y) for y in program.outputs if not y.integer}
+    returning = {y.name: seed.replace(version=1) for y, seed in seeds.items() if y.version}
+    results = [returning.get(x.name) or names.prefixed("d", x) for x in chosen]
+
+    program, forms = outline(program, active_tensors(program, chosen), names)
+    forward = [part for whole in program.statements for part in _recurrence_apart(whole, forms)]
+    backward = _Backward(active_tensors(program, chosen), forms, names, dict(seeds))
+    for statement in reversed(forward):
+        backward.visit(statement)
+    for tensor, result in zip(chosen, results, strict=True):
+        backward.define_result(tensor, result)
+
+    outputs = (*program.outputs, *results) if with_value else tuple(results)
+    statements = (*forward, *backward.statements)
+    derived = finish(replace(program, outputs=outputs, statements=statements), names)
+    read = {read.tensor for definition in derived.definitions for read in definition.reads}
+    inputs = [tensor for tensor in program.inputs if tensor in read or not prune_inputs]
+    return replace(derived, name=f"grad_{program.name}", inputs=(*inputs, *seeds.values()))
+
+
+@dataclass(frozen=True)
+class _Share:
+    """Adds `value` to the gradient at `subscripts`, for each value of `axes` that `guards` allow."""
+
+    axes: tuple[Axis, ...]
+    guards: Guards
+    subscripts: tuple[Index, ...]
+    value: Expr
+
+
+class _Backward:
+    def __init__(
+        self, active: set[Tensor], forms: Forms, names: Names, seeds: dict[Tensor, Tensor]
+    ) -> None:
+        self.active, self.forms, self.names, self.seeds = active, forms, names, seeds
+        self.shares: dict[Tensor, list[_Share]] = {}
+        self.statements: list[Statement] = []
+
+    def visit(self, statement: Statement) -> None:
+        definitions = [d for d in reversed(statement.definitions) if d.tensor in self.active]
+        if definitions and isinstance(statement, Scan):
+            self._visit_scan(statement, definitions)
+        elif definitions and (terms := self._terms(definitions[0])):
+            self._hand_down(definitions[0], self._stored(definitions[0], terms))
+
+    def _visit_scan(self, scan: Scan, definitions: list[Definition]) -> None:
+        gradients = {d: self._gradient_tensor(d.tensor) for d in definitions}
+        from_outside = {d: self._terms(d) for d in definitions}
+        for d, terms in from_outside.items():
+            if any(isinstance(node, Reduce) for node in walk(*terms)):
+                from_outside[d] = [self._stored(d, terms)]
+            self._hand_down(d, gradients[d][d.element.subscripts])
+        block: list[Definition] = []
+        for d in definitions:
+            terms = from_outside[d] + self._terms(d)
+            block += define_total(gradients[d], d.indices, terms, self.names)
+        self.statements.append(Scan(scan.index, scan.extent, not scan.reverse, tuple(block)))
+
+    def define_result(self, tensor: Tensor, result: Tensor) -> None:
+        shares = self.shares.pop(tensor, [])
+        terms = _gathered(tensor, shares)
+        indices = _index_names(tensor, shares, self.names.bare, index_names(*terms))
+        self.statements += define_total(result, indices, _named(terms, indices), self.names)
+
+    def _gradient_tensor(self, tensor: Tensor) -> Tensor:
+        return self.names.like(tensor, "d" + tensor.name)
+
+    def _terms(self, definition: Definition) -> list[Expr]:
+        """Takes what has so far been added to the gradient of a definition's tensor."""
+        tensor = definition.tensor
+        terms = _named(_gathered(tensor, self.shares.pop(tensor, [])), definition.indices)
+        seed = self.seeds.pop(tensor, None)
+        return [seed[definition.element.subscripts], *terms] if seed else terms
+
+    def _stored(self, definition: Definition, terms: list[Expr]) -> Expr:
+        if len(terms) == 1 and isinstance(terms[0], Read):
+            return terms[0]
+        tensor = self._gradient_tensor(definition.tensor)
+        self.statements += define_total(tensor, definition.indices, terms, self.names)
+        return tensor[definition.element.subscripts]
+
+    def _hand_down(self, definition: Definition, seed: Expr) -> None:
+        body = self.forms.get(definition.tensor, definition.body)
+        change = Change().add(seed)
+        for tensor, share in _shares(
+            body, definition.element, change, definition.axes, self.active
+        ):
+            self.shares.setdefault(tensor, []).append(share)
+
+
+def _shares(
+    root: Expr, result: Expr, seed: Change, axes: tuple[Axis, ...], active: set[Tensor]
+) -> Iterator[tuple[Tensor, _Share]]:
+    """Hands `seed`, the gradient of `root`, down to the reads of active tensors."""
+    varying = varying_nodes(root, active)
+    changes = {root: seed}
+    for node in one_scope(root):
+        if node not in varying or node not in changes:
+            continue
+        if isinstance(node, Read):
+            for guards, value in changes[node].terms():
+                yield node.tensor, _Share(axes, guards, node.subscripts, value)
+            continue
+        for guards, value in changes[node].few_terms():
+            if isinstance(node, Reduce):
+                summed, weight = as_weighted_sum(node, ranges_of(axes))
+                inner = (*axes, *(_guarded_axis(axis, guards) for axis in summed.axes))
+                change = Change().add(value * weight if weight else value, guards)
+                yield from _shares(summed.body, summed.body, change, inner, active)
+            elif isinstance(node, ex.Apply):
+                scaled = slopes(node, value, result if node is root else node)
+                for arg, part in zip(node.args, scaled, strict=True):
+                    changes.setdefault(arg, Change()).add(part, guards)
+
+
+def _guarded_axis(axis: Axis, guards: Guards) -> Axis:
+    """A share tests its guards inside its axes, so a range that reads data tests them itself."""
+    if is_plain(axis) or not guards:
+        return axis
+    zero = ex.IndexValue(ix.ZERO)
+    ends = (guarded(guards, ex.IndexValue(end), zero) for end in (axis.start, axis.stop))
+    return Axis(axis.name, *map(ex.lookup, ends))
+
+
+def _placeholders(rank: int) -> list[str]:
+    """Names for a gradient's indices until it is clear which real names are free."""
+    return [f"#{axis}" for axis in range(rank)]
+
+
+def _gathered(tensor: Tensor, shares: list[_Share]) -> list[Expr]:
+    element = zip(_placeholders(len(tensor.shape)), tensor.shape, strict=True)
+    outer = ranges_of(Axis(name, ix.ZERO, extent) for name, extent in element)
+    terms = []
+    for share in shares:
+        lands_here = map(ex.equal, share.subscripts, map(ix.var, outer))
+        terms += solve_sum(Summation(outer, share.axes, (*share.guards, *lands_here), share.value))
+    return terms
+
+
+def _named(terms: list[Expr], indices: tuple[str, ...]) -> list[Expr]:
+    values = dict(zip(_placeholders(len(indices)), map(ix.var, indices), strict=True))
+    return [substitute(term, values) for term in terms]
+
+
+def _index_names(
+    tensor: Tensor, shares: list[_Share], reserved: set[str], summed: set[str]
+) -> tuple[str, ...]:
+    """The names that the user subscripts the tensor with, or else `h` for an axis of size `H`."""
+    chosen: dict[int, str] = {}
+    for share in shares:
+        for axis, subscript in enumerate(share.subscripts):
+            if subscript.bare and subscript.bare not in chosen.values():
+                chosen.setdefault(axis, subscript.bare)
+    for axis, extent in enumerate(tensor.shape):
+        taken = reserved | summed | set(chosen.values())
+        size = extent.atom
+        letter = [size.name.lower()] if isinstance(size, ix.Size) and len(size.name) == 1 else []
+        free = (name for name in chain(letter, "ijklmn") if name not in taken)
+        chosen.setdefault(axis, next(free, fresh_name("i", taken)))
+    return tuple(chosen[axis] for axis in range(len(chosen)))
+
+
+def _recurrence_apart(statement: Statement, forms: Forms) -> list[Statement]:
+    """Moves out of a scan the definitions that no recurrence feeds, and those that feed none."""
+    if not isinstance(statement, Scan):
+        return [statement]
+    block = {d.tensor: d for d in statement.definitions}
+    reads = {
+        tensor: {node for node in walk(d.body, forms.get(tensor, d.body)) if node in block}
+        for tensor, d in block.items()
+    }
+    before: list[Statement] = []
+    after: list[Statement] = []
+    while ready := [tensor for tensor in block if reads[tensor].isdisjoint(block)]:
+        before += map(block.pop, ready)
+    while unread := _unread(block, reads):
+        after += map(block.pop, reversed(unread))
+    recurrence = [statement.replace(definitions=tuple(block.values()))] if block else []
+    return [*before, *recurrence, *reversed(after)]
+
+
+def _unread(block: dict[Tensor, Definition], reads: dict[Tensor, set[Node]]) -> list[Tensor]:
+    read = set().union(*(reads[tensor] for tensor in block))
+    return [tensor for tensor in block if tensor not in read]

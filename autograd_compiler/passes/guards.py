@@ -1,0 +1,192 @@
+"""Guards: the conditions under which a value counts, as in `select(guard, value, 0)`.
+
+They are tested in order, because one may be what keeps the next one's reads in range. Only a plain
+guard, which cannot fail, may move ahead of others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from autograd_compiler.ir import expr as ex
+from autograd_compiler.ir import index as ix
+from autograd_compiler.ir.bounds import Ranges, Tighten, nonnegative, ranges_of
+from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr
+from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.mutator import index_names, substitute, substitute_index
+from autograd_compiler.ir.node import Node, walk
+from autograd_compiler.ir.program import fresh_name
+
+Guards = tuple[Expr, ...]
+
+
+def guarded(guards: Iterable[Expr], value: Expr, otherwise: Expr = NOUGHT) -> Expr:
+    return value if value is otherwise else ex.select(ex.all_of(guards), value, otherwise)
+
+
+def peel(value: Expr) -> tuple[Guards, Expr]:
+    """The inverse of `guarded`: `select(a, select(b, 0, x), 0)` is `x` under `a` and `!b`."""
+    guards: list[Expr] = []
+    while isinstance(value, ex.Apply) and value.op == "select" and NOUGHT in value.args[1:]:
+        condition, then, otherwise = value.args
+        guards += ex.conjuncts(condition if otherwise is NOUGHT else negation(condition))
+        value = then if otherwise is NOUGHT else otherwise
+    return tuple(guards), value
+
+
+def negation(condition: Expr) -> Expr:
+    match condition:
+        case Constraint(index, False):
+            return ex.at_least(-1, index)
+        case ex.Apply("!", (inner,)):
+            return inner
+        case ex.Apply("==" | "!=" as op, args):  # the only comparisons that NaN lets us flip
+            return ex.Apply("!=" if op == "==" else "==", args)
+    return ex.apply("!", condition)
+
+
+def branch_guards(node: ex.Apply) -> list[list[Expr]]:
+    """For each argument, the guards under which it is evaluated."""
+    first = node.args[0]
+    holds, fails = ex.conjuncts(first), ex.conjuncts(negation(first))
+    lazy = {"select": [[], holds, fails], "&&": [[], holds], "||": [[], fails]}
+    return lazy.get(node.op, [[]] * len(node.args))
+
+
+def is_plain(node: Node) -> bool:
+    """Whether this is arithmetic on indices and sizes that reads no data and cannot fail."""
+    for part in walk(node):
+        if isinstance(part, ix.Quotient | ix.Remainder) and part.divisor.free:
+            return False
+        if isinstance(part, ix.Checked | ix.Lookup):
+            return False
+        if isinstance(part, Expr) and not isinstance(part, Constraint):
+            return False
+    return True
+
+
+def without_quotient(condition: Expr) -> Expr:
+    """An inequality with its division multiplied out: `(h-r)//2 < P` is `h-r < 2*P`."""
+    if not isinstance(condition, Constraint) or condition.equality:
+        return condition
+    quotients = [
+        (atom, n)
+        for atom, n in condition.index.terms
+        if isinstance(atom, ix.Quotient) and atom.free
+    ]
+    if len(quotients) != 1:
+        return condition
+    (quotient, n), by = quotients[0], quotients[0][0].divisor
+    if abs(n) != 1 or by.free or not nonnegative(by, {}):
+        return condition
+    rest = (condition.index - quotient.alone * n) * by
+    gap = rest + quotient.dividend if n > 0 else rest + by - 1 - quotient.dividend
+    return without_quotient(ex.at_least(gap, 0))
+
+
+def is_implied(condition: Expr, facts: Sequence[Expr], ranges: Ranges) -> bool:
+    """Whether an inequality follows from the ranges and at most one of the facts."""
+    condition = without_quotient(condition)
+    if not isinstance(condition, Constraint) or condition.equality:
+        return False
+    slacks = [ix.ZERO]
+    for fact in map(without_quotient, facts):
+        if isinstance(fact, Constraint):
+            slacks += [fact.index, -fact.index] if fact.equality else [fact.index]
+    if any(nonnegative(condition.index - slack, ranges) for slack in slacks):
+        return True
+    # An index over `0:H*W` has a value, so `W >= 1`.
+    factor = condition.index + 1
+    return not factor.free and any(
+        nonnegative(factor, {}) and ratio(axis.extent, factor) for axis in ranges.values()
+    )
+
+
+def ratio(multiple: Index, of: Index) -> Index | None:
+    """`multiple / of`, if that is plainly a whole number."""
+    if multiple is of or multiple is -of:
+        return ix.constant(1 if multiple is of else -1)
+    if of.value:
+        return multiple // of if multiple % of is ix.ZERO else None
+    if len(of.terms) != 1 or of.offset or multiple.offset:
+        return None
+    (divisor, by), result = of.terms[0], ix.ZERO
+    for atom, n in multiple.terms:
+        left = list(factors(atom))
+        for factor in factors(divisor):
+            if factor not in left or n % by:
+                return None
+            left.remove(factor)
+        result += ix.product(factor.alone for factor in left) * (n // by)
+    return result
+
+
+def factors(atom: ix.Atom) -> tuple[ix.Atom, ...]:
+    return atom.factors if isinstance(atom, ix.Product) else (atom,)
+
+
+def prune(guards: Iterable[Expr], ranges: Ranges) -> list[Expr]:
+    """The guards that say something new, plain ones first. It is `[FALSE]` if they cannot hold."""
+    tighten = Tighten(ranges)
+    tightened = ex.all_of(tighten.expr(without_quotient(tighten.expr(g))) for g in guards)
+    kept = sorted(ex.conjuncts(tightened), key=safety)
+    for guard in list(kept):
+        earlier = kept[: kept.index(guard)]
+        facts = [g for g in kept if g is not guard and (g in earlier or is_plain(g))]
+        if is_implied(negation(guard), facts, ranges):
+            return [ex.FALSE]
+        if is_implied(guard, facts, ranges):
+            kept.remove(guard)
+    return kept
+
+
+def safety(guard: Expr) -> int:
+    """A key that sorts guards safely: those on sizes, which may guard a division, go first."""
+    if not is_plain(guard):
+        return 2
+    return (
+        1
+        if guard.free or any(isinstance(n, ix.Quotient | ix.Remainder) for n in walk(guard))
+        else 0
+    )
+
+
+def reads_in_range(root: Node, facts: Sequence[Expr], ranges: Ranges) -> bool:
+    """Whether the facts and ranges, with the guards under `root`, are enough for all its reads."""
+    seen: set[tuple[Node, Guards]] = set()
+    stack: list[tuple[Node, Guards, Ranges]] = [(root, tuple(facts), ranges)]
+    while stack:
+        node, known, ranges = stack.pop()
+        if isinstance(node, ex.Read):
+            for subscript, extent in zip(node.subscripts, node.tensor.shape, strict=True):
+                if not all(is_implied(c, known, ranges) for c in ex.within(subscript, 0, extent)):
+                    return False
+        if isinstance(node, ex.Reduce):
+            node = apart(node, ranges)
+            if not all(
+                reads_in_range(c, known, {**ranges, **ranges_of(node.axes)}) for c in node.children
+            ):
+                return False
+            continue
+        extra = branch_guards(node) if isinstance(node, ex.Apply) else [[]] * len(node.children)
+        for child, more in zip(node.children, extra, strict=True):
+            if (key := (child, (*known, *more))) not in seen:
+                seen.add(key)
+                stack.append((*key, ranges))
+    return True
+
+
+def apart(node: ex.Reduce, outer: Iterable[str]) -> ex.Reduce:
+    """The reduction, with its indices renamed where they would hide one of `outer`."""
+    outer = set(outer) | node.free
+    if all(axis.name not in outer for axis in node.axes):
+        return node
+    taken = outer | index_names(node)
+    renamed: dict[str, Index] = {}
+    axes = []
+    for axis in node.axes:
+        name = fresh_name(axis.name, taken) if axis.name in outer else axis.name
+        taken.add(name)
+        axes.append(Axis(name, *(substitute_index(b, renamed) for b in (axis.start, axis.stop))))
+        renamed[axis.name] = ix.var(name)
+    return ex.Reduce(node.op, tuple(axes), substitute(node.body, renamed))

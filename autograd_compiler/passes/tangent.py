@@ -1,0 +1,94 @@
+"""Forward mode: beside each definition, one for its tangent. A scan keeps its direction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from autograd_compiler.ir import expr as ex
+from autograd_compiler.ir.expr import NOUGHT, Expr, Read, Reduce, Tensor
+from autograd_compiler.ir.program import Definition, Program, Scan
+from autograd_compiler.passes.build import Names, define_total, each_definition, finish
+from autograd_compiler.passes.guards import guarded
+from autograd_compiler.passes.linear import (
+    Change,
+    active_tensors,
+    as_weighted_sum,
+    chosen_inputs,
+    one_scope,
+    slopes,
+    varying_nodes,
+)
+from autograd_compiler.passes.outline import outline
+from autograd_compiler.passes.solve import solve_definition
+
+
+def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -> Program:
+    """The program from the inputs and the tangents of `wrt` to the real outputs' tangents.
+
+    `with_value` puts the original outputs first.
+    """
+    chosen, names = chosen_inputs(program, wrt), Names(program)
+    results = {y: names.prefixed("t", y) for y in program.outputs if not y.integer}
+    returning = {y.name: result for y, result in results.items() if y.version}
+    tangents = {x: returning.get(x.name) or names.prefixed("t", x) for x in chosen}
+    seeds = tuple(tangents.values())
+    results |= {y: ty.replace(version=1) for y, ty in results.items() if ty in seeds}
+
+    program, forms = outline(program, active_tensors(program, chosen), names)
+    active = active_tensors(program, chosen)
+    for tensor in program.tensors:
+        if tensor in active and tensor not in tangents:
+            tangents[tensor] = results.get(tensor) or names.like(tensor, "t" + tensor.name)
+
+    def with_tangent(definition: Definition, scan: Scan | None) -> list[Definition]:
+        tensor, indices = definition.tensor, definition.indices
+        if tensor not in active:
+            return (
+                [definition, Definition(results[tensor], indices, NOUGHT)]
+                if tensor in results
+                else [definition]
+            )
+        body = forms.get(tensor, definition.body)
+        change = _change(body, definition.element, set(indices), tangents)
+        terms = [guarded(*term) for term in change.terms()]
+        parts = define_total(tangents[tensor], indices, terms, names)
+        return [definition, *(d for part in parts for d in solve_definition(part, names))]
+
+    derived = replace(
+        program,
+        name=f"jvp_{program.name}",
+        inputs=(*program.inputs, *seeds),
+        outputs=(*(program.outputs if with_value else ()), *results.values()),
+        statements=tuple(
+            s for whole in program.statements for s in each_definition(whole, with_tangent)
+        ),
+    )
+    return finish(derived, names)
+
+
+def _change(root: Expr, result: Expr, outer: set[str], tangents: Mapping[Tensor, Tensor]) -> Change:
+    """The tangent of `root`, whose value is `result`."""
+    varying = varying_nodes(root, tangents)
+    changes: dict[Expr, Change] = {}
+    for node in reversed(one_scope(root)):
+        change = changes[node] = Change()
+        if node not in varying:
+            continue
+        if isinstance(node, Read):
+            change.add(tangents[node.tensor][node.subscripts])
+        elif isinstance(node, Reduce):
+            summed, weight = as_weighted_sum(node, outer)
+            inside = outer | {axis.name for axis in summed.axes}
+            for guards, value in _change(summed.body, summed.body, inside, tangents).terms():
+                change.add(
+                    summed.replace(body=guarded(guards, value * weight if weight else value))
+                )
+        elif isinstance(node, ex.Apply):
+            for position, arg in enumerate(node.args):
+                for guards, value in changes[arg].few_terms():
+                    change.add(
+                        slopes(node, value, result if node is root else node)[position],
+                        inner=guards,
+                    )
+    return changes[root]
