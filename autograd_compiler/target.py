@@ -11,6 +11,7 @@ from pathlib import Path
 from autograd_compiler.errors import ArgumentError
 
 KIB = 1024
+CACHE_LINE = 64
 ELEMENT_BYTES = {"float": 4, "double": 8, "int": 4}
 
 

@@ -70,7 +70,10 @@ class Library:
         return name
 
     def text(self) -> str:
-        return "\n\n".join(self._texts.values())
+        """The functions asked for since this was last called."""
+        text = "\n\n".join(filter(None, self._texts.values()))
+        self._texts = dict.fromkeys(self._texts, "")
+        return text
 
     def _snippet(self, op: str, lanes: int) -> str:
         width = f"{lanes * ELEMENT_BYTES[self.dtype]}B"

@@ -23,18 +23,26 @@ def ranges_of(axes: Iterable[Axis]) -> dict[str, Axis]:
 def bound(index: Index, ranges: Ranges, upper: bool) -> Index | None:
     """An inclusive bound on `index` that uses none of the ranged indices, if one is found."""
     for name in reversed(list(ranges)):
-        if name not in index.free:
-            continue
-        total = ix.constant(index.offset)
-        for atom, n in index.terms:
-            part: Index | None = atom.alone
-            if name in atom.free:
-                part = _atom_bound(atom, ranges, name, upper == (n > 0))
-            if part is None:
+        if name in index.free:
+            total = _eliminate(index, ranges, name, upper)
+            if total is None:
                 return None
-            total += part * n
-        index = total
+            index = total
     return index if index.free.isdisjoint(ranges) else None
+
+
+def _eliminate(index: Index, ranges: Ranges, name: str, upper: bool) -> Index | None:
+    """A bound on `index` that does not use the index `name`."""
+    terms, offset = [], index.offset
+    for atom, n in index.terms:
+        part = (
+            _atom_bound(atom, ranges, name, upper == (n > 0)) if name in atom.free else atom.alone
+        )
+        if part is None:
+            return None
+        terms += [(inner, m * n) for inner, m in part.terms]
+        offset += part.offset * n
+    return ix.combine(terms, offset)
 
 
 def _atom_bound(atom: Atom, ranges: Ranges, name: str, upper: bool) -> Index | None:
@@ -66,8 +74,20 @@ def _atom_bound(atom: Atom, ranges: Ranges, name: str, upper: bool) -> Index | N
 
 def nonnegative(index: Index, ranges: Ranges) -> bool:
     """Whether `index >= 0` is proved for every value of the indices and sizes."""
-    least = bound(index, ranges, upper=False)
-    return least is not None and _never_negative(least)
+    for name in reversed(list(ranges)):
+        if name not in index.free:
+            continue
+        for atom, n in index.terms:
+            # Each side apart, or `b` would take two values at once in `8*b + min(8, N - 8*b)`.
+            if isinstance(atom, ix.Extreme) and name in atom.free:
+                rest = index - atom.alone * n
+                proofs = (nonnegative(rest + side * n, ranges) for side in (atom.left, atom.right))
+                return any(proofs) if (atom.op == "max") == (n > 0) else all(proofs)
+        least = _eliminate(index, ranges, name, upper=False)
+        if least is None:
+            return False
+        index = least
+    return index.free.isdisjoint(ranges) and _never_negative(index)
 
 
 def _never_negative(index: Index) -> bool:

@@ -110,3 +110,9 @@ $inline $scalar @($real v) { @fold(v, @max); }
 
 //: fold_min
 $inline $scalar @($real v) { @fold(v, @min); }
+
+//: least
+$inline $mask @($mask a, $mask b) { return (a & (a < b)) | (b & ~(a < b)); }
+
+//: fold_least
+$inline int64_t @($mask v) { @fold(v, @least); }

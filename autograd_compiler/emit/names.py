@@ -1,0 +1,135 @@
+"""C identifiers for the program's names: the user's own, unless C or its library has taken one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable
+
+from autograd_compiler.ir.program import fresh_name
+
+KEYWORDS = frozenset(
+    [
+        "alignas",
+        "alignof",
+        "and",
+        "and_eq",
+        "asm",
+        "auto",
+        "bitand",
+        "bitor",
+        "bool",
+        "break",
+        "case",
+        "catch",
+        "char",
+        "class",
+        "compl",
+        "concept",
+        "const",
+        "const_cast",
+        "consteval",
+        "constexpr",
+        "constinit",
+        "continue",
+        "co_await",
+        "co_return",
+        "co_yield",
+        "decltype",
+        "default",
+        "delete",
+        "do",
+        "double",
+        "dynamic_cast",
+        "else",
+        "enum",
+        "explicit",
+        "export",
+        "extern",
+        "false",
+        "float",
+        "for",
+        "friend",
+        "goto",
+        "if",
+        "inline",
+        "int",
+        "long",
+        "mutable",
+        "namespace",
+        "new",
+        "noexcept",
+        "not",
+        "not_eq",
+        "nullptr",
+        "operator",
+        "or",
+        "or_eq",
+        "private",
+        "protected",
+        "public",
+        "register",
+        "reinterpret_cast",
+        "requires",
+        "restrict",
+        "return",
+        "short",
+        "signed",
+        "sizeof",
+        "static",
+        "static_assert",
+        "static_cast",
+        "struct",
+        "switch",
+        "template",
+        "this",
+        "thread_local",
+        "throw",
+        "true",
+        "try",
+        "typedef",
+        "typeid",
+        "typename",
+        "typeof",
+        "typeof_unqual",
+        "union",
+        "unsigned",
+        "using",
+        "virtual",
+        "void",
+        "volatile",
+        "while",
+        "xor",
+        "xor_eq",
+    ]
+)
+# What the generated code itself uses, and the macros of the headers that it or its caller includes.
+_TAKEN = re.compile(
+    r"""(ac|AC|omp)_.* | .*_t | [A-Z][A-Z0-9]*_[A-Z0-9]{2}[A-Z0-9_]*[a-z0-9]* | M_E\w* | [A-Z]_[A-Z]
+    | NAN | SNAN\w* | INFINITY | HUGE | NULL | EOF | BUFSIZ | MAXFLOAT | NFDBITS | NZERO | E2BIG
+    | E[A-Z]{3,} | W[A-Z]{5,} | DOMAIN | SING | OVERFLOW | UNDERFLOW | [TP]LOSS | L_\w+ | P_tmpdir
+    | errno | math_errhandling | std(in|out|err)? | linux | unix | i386 | malloc | free""",
+    re.VERBOSE,
+)
+
+
+class Names:
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._given: dict[Hashable, str] = {}
+        self._taken = {*KEYWORDS, *reserved}
+
+    def identifier(self, key: Hashable, wanted: str) -> str:
+        """The one identifier of whatever `key` stands for."""
+        if key not in self._given:
+            numbered = re.sub(r"(?<=\D)'(?=\d+$)", "", wanted)
+            name = re.sub(r"[\W_]+", "_", numbered, flags=re.ASCII).strip("_")
+            if not name[:1].isalpha() or _TAKEN.fullmatch(name):
+                name = f"v_{name}_"
+            self._given[key] = name = fresh_name(name, self._taken)
+            self._taken.add(name)
+        return self._given[key]
+
+    def copy(self) -> Names:
+        """The same names, for a function whose own variables need not stay taken after it."""
+        names = Names(self._taken)
+        names._given = dict(self._given)
+        return names

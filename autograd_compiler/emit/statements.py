@@ -1,0 +1,213 @@
+"""Statements as lines of C. A routine, or the body of a parallel loop, becomes a function."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from autograd_compiler.emit.expressions import PRODUCT, Speller
+from autograd_compiler.emit.library import Library
+from autograd_compiler.emit.names import Names
+from autograd_compiler.ir.expr import Axis
+from autograd_compiler.lower import loops
+from autograd_compiler.lower.loops import THREAD, Block, Cell, Kind, Operation, Statement, Value
+
+WIDTH = 100
+INDENT = "    "
+OWN_NAMES = (
+    "workspace",
+    "bytes",
+    "threads",
+    "status",
+    "failure",
+    "shared",
+    "each",
+    "slack",
+    "needed",
+)
+
+
+def comment(text: str) -> list[str]:
+    """Lines that stay a comment whatever the text holds: no trigraph, splice or control code."""
+    lines = [re.sub(r"[^ -~]|\\|\?(?=\?)", " ", line) for line in text.splitlines()]
+    return [f"// {part}" for line in lines for part in textwrap.wrap(line, WIDTH - 12)]
+
+
+def wrap(line: str, indent: str) -> list[str]:
+    return (
+        textwrap.wrap(
+            line,
+            WIDTH,
+            initial_indent=indent,
+            subsequent_indent=indent + 2 * INDENT,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        if len(indent + line) > WIDTH
+        else [indent + line]
+    )
+
+
+def function(heading: str, lines: Iterable[str]) -> str:
+    return "\n".join([*wrap(f"{heading} {{", ""), *lines, "}"])
+
+
+class Unit:
+    """The functions of one source file, each after those that it calls."""
+
+    def __init__(self, library: Library, names: Names) -> None:
+        self.library, self.names = library, names
+        self.functions: list[str] = []
+        self._named: dict[str, str] = {}
+
+    def define(self, hint: str, attribute: str, parameters: list[str], lines: list[str]) -> str:
+        """The name of a static function with this text."""
+        key = "\n".join([*parameters, *lines])
+        if key not in self._named:
+            name = "ac_do_" + self.names.identifier(("function", len(self._named)), f"{hint}'0")
+            heading = f"{attribute} int {name}({', '.join(parameters) or 'void'})"
+            self.functions.append(function(heading, [*lines, f"{INDENT}return AC_OK;"]))
+            self._named[key] = name
+        return self._named[key]
+
+
+class Writer:
+    """Writes the body of one function."""
+
+    def __init__(self, unit: Unit, names: Names) -> None:
+        self.unit = unit
+        self.spell = Speller(unit.library, names)
+        self.lines: list[str] = []
+        self.depth = 1
+        self.declared: set[str] = set()
+        self.written: set[str] = set()
+        self.context: set[str] = set()  # which of `workspace`, `threads` and `status` it uses
+        self.may_fail = False
+
+    def line(self, text: str) -> None:
+        self.lines += wrap(text, INDENT * self.depth)
+
+    @contextmanager
+    def braces(self, heading: str) -> Iterator[None]:
+        self.line(f"{heading} {{")
+        self.depth += 1
+        yield
+        self.depth -= 1
+        self.line("}")
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            self.statement(statement)
+
+    def body(self) -> list[str]:
+        return [f"{INDENT}int status = AC_OK;"] * ("status" in self.context) + self.lines
+
+    def statement(self, statement: Statement) -> None:
+        spell = self.spell
+        match statement:
+            case loops.Comment(text):
+                self.lines += [INDENT * self.depth + line for line in comment(text)]
+            case loops.Declare(variable, values):
+                self._declare(variable, values)
+            case loops.Assign(target, value):
+                self._assign(target, value)
+            case loops.Effect(Operation(_, (target, *_)) as operation):
+                self._note_write(target)
+                self.line(f"{spell.value(operation)};")
+            case loops.Fail(status):
+                self.may_fail = True
+                self.line(f"return AC_{status.name};")
+            case loops.Allocate(buffer, offset):
+                self.context.add("workspace")
+                self.declared.add(name := spell.buffer(buffer))
+                pointer = f"{spell.element_type(buffer)} *"
+                self.line(
+                    f"{pointer}{name} = ({pointer})(workspace + {spell.index(offset, PRODUCT)});"
+                )
+            case loops.If(condition, then, otherwise):
+                with self.braces(f"if ({spell.value(condition)})"):
+                    self.block(then)
+                if otherwise:
+                    self.lines.pop()
+                    with self.braces("} else"):
+                        self.block(otherwise)
+            case loops.For(axis, body, parallel):
+                self._parallel(axis, body) if parallel else self._serial(axis, body)
+            case loops.Routine(name, body):
+                call, may_fail = self._outline(name, body, leaf=True)
+                self.line(f"if ((status = {call})) return status;" if may_fail else f"{call};")
+
+    def _declare(self, variable: loops.Variable, values: tuple[Value, ...]) -> None:
+        self.declared.add(name := self.spell.variable(variable.name))
+        spelt = ", ".join(map(self.spell.value, values))
+        if len(values) > 1:
+            name, spelt = f"{name}[]", f"{{{spelt}}}"
+        zero = "0" if variable.type.lanes == 1 else "{0}"
+        self.line(f"{self.spell.type(variable.type)} {name} = {spelt or zero};")
+
+    def _assign(self, target: Value, value: Value) -> None:
+        self._note_write(target)
+        left = self.spell.value(target)
+        if isinstance(value, Operation) and value.op in ("+", "*") and value.args[0] is target:
+            self.line(f"{left} {value.op}= {self.spell.value(value.args[1])};")
+        elif isinstance(target, loops.Element) and target.type.kind is Kind.TRUTH:
+            self.line(f"{left} = -({self.spell.value(value)});")  # a true lane is all ones
+        else:
+            self.line(f"{left} = {self.spell.value(value)};")
+
+    def _note_write(self, target: Value) -> None:
+        if isinstance(target, Cell):
+            self.written.add(self.spell.buffer(target.buffer))
+
+    @contextmanager
+    def _loop(self, axis: Axis) -> Iterator[None]:
+        spell, outer = self.spell, self.spell.ranges
+        self.declared.add(i := spell.variable(axis.name))
+        start, stop = spell.index(axis.start), spell.index(axis.stop)
+        spell.ranges = outer | {axis.name: axis}
+        with self.braces(f"for (int64_t {i} = {start}; {i} < {stop}; {i}++)"):
+            yield
+        spell.ranges = outer
+
+    def _serial(self, axis: Axis, body: Block) -> None:
+        with self._loop(axis):
+            self.block(body)
+
+    def _parallel(self, axis: Axis, body: Block) -> None:
+        self.context |= {"threads", "status"}
+        self.line(f"AC_PARALLEL({self.spell.index(axis.stop)} > 1)")
+        with self._loop(axis):
+            call, may_fail = self._outline("task", body, leaf=False)
+            if may_fail:
+                self.line(f"int failure = {call};")
+                self.line("if (failure > status) status = failure;")
+            else:
+                self.line(f"{call};")
+        self.line("if (status) return status;")
+
+    def _outline(self, hint: str, body: Block, leaf: bool) -> tuple[str, bool]:
+        """Makes a function of the block. Gives the call, and whether it may fail."""
+        inner = Writer(self.unit, self.spell.names.copy() if leaf else self.spell.names)
+        inner.spell.ranges = self.spell.ranges
+        inner.block(body)
+        thread = None if leaf else inner.spell.variable(THREAD)
+        passed = {name: b for name, b in inner.spell.used.items() if name not in inner.declared}
+        parameters, arguments = [], []
+        for name, buffer in sorted(passed.items(), key=lambda item: item[1] is not None):
+            arguments.append("AC_THREAD" if name == thread else name)
+            if buffer is None:
+                parameters.append(f"int64_t {name}")
+            else:
+                type = "const " * (name not in inner.written) + inner.spell.element_type(buffer)
+                parameters.append(f"{type} *{'__restrict ' * leaf}{name}")
+        if "workspace" in inner.context:
+            parameters.append("char *workspace")
+            arguments.append("workspace")
+        self.spell.used |= {name: buffer for name, buffer in passed.items() if name != thread}
+        self.written |= inner.written
+        self.context |= inner.context - {"status"} | ({"status"} if inner.may_fail else set())
+        self.may_fail |= inner.may_fail
+        name = self.unit.define(hint, "AC_ROUTINE" if leaf else "static", parameters, inner.body())
+        return f"{name}({', '.join(arguments)})", inner.may_fail

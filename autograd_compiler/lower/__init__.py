@@ -1,0 +1,1 @@
+"""From a schedule to loop IR: loops, registers, vector loads, run-time checks and the workspace."""

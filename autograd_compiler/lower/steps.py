@@ -1,0 +1,160 @@
+"""Lowers a schedule, step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial, reduce
+from operator import mul
+
+from autograd_compiler import limits
+from autograd_compiler.ir.bounds import Ranges, ranges_of
+from autograd_compiler.ir.expr import TRUE, Axis, IndexValue, Reduce, Tensor, all_of, apply, within
+from autograd_compiler.ir.index import ZERO, constant, maximum, product, size, var
+from autograd_compiler.ir.node import walk
+from autograd_compiler.ir.program import Program
+from autograd_compiler.lower.arithmetic import along_lanes, operate, real, spread, truth
+from autograd_compiler.lower.loops import (
+    INTEGER,
+    LANE,
+    Allocate,
+    Assign,
+    Block,
+    Cell,
+    Comment,
+    Declare,
+    Element,
+    For,
+    If,
+    Integer,
+    Procedure,
+    Routine,
+    Statement,
+    Type,
+    Value,
+    Variable,
+)
+from autograd_compiler.lower.memory import Memory
+from autograd_compiler.lower.reductions import combine
+from autograd_compiler.lower.scope import Point, Scope
+from autograd_compiler.lower.sharing import share_values
+from autograd_compiler.lower.tiles import tiles
+from autograd_compiler.lower.values import Evaluator
+from autograd_compiler.lower.workspace import plan_workspace
+from autograd_compiler.schedule.facts import flat_offset
+from autograd_compiler.schedule.plan import Branch, Loop, Nest, Schedule, Step, Store, Tile, storage
+from autograd_compiler.status import Status
+
+
+def lower(schedule: Schedule, dtype: str) -> Procedure:
+    lowering = _Lowering(schedule, dtype)
+    body = lowering.block(schedule.steps, schedule.tensors, {})
+    return Procedure(body, lowering.workspace.shared_bytes, lowering.workspace.private_bytes)
+
+
+def lower_requirements(program: Program) -> Block:
+    """Statements that fail unless the sizes suit the program, and no offset can overflow."""
+    conditions = [
+        all_of(within(size(name), 0, constant(limits.ELEMENTS))) for name in program.sizes
+    ]
+    conditions += [requirement.condition for requirement in program.requirements]
+    for shape in dict.fromkeys(tensor.shape for tensor in program.tensors):
+        if any(extent.value is None for extent in shape):
+            elements = reduce(mul, (IndexValue(maximum(extent, 1)) for extent in shape))
+            conditions.append(apply("<=", elements * 1.0, limits.ELEMENTS))
+    scope = Scope(Tile(), {}, "double", {})
+    evaluator = Evaluator(scope, {})
+    for condition in conditions:
+        (holds,) = evaluator.values(condition, [Point()])
+        evaluator.fail_if(operate("!", holds), Status.BAD_SIZE)
+    return scope.block
+
+
+class _Lowering:
+    def __init__(self, schedule: Schedule, dtype: str) -> None:
+        self.dtype = dtype
+        self.workspace = plan_workspace(schedule, dtype)
+        self.names: dict[str, int] = {}
+
+    def block(self, steps: Iterable[Step], tensors: Iterable[Tensor], ranges: Ranges) -> Block:
+        offsets = self.workspace.offsets
+        used = (tensor for tensor in tensors if storage(tensor) in offsets)
+        block: list[Statement] = [Allocate(tensor, offsets[storage(tensor)]) for tensor in used]
+        for step in steps:
+            match step:
+                case Nest():
+                    block += self.nest(step, ranges)
+                case Loop():
+                    block += self.loop(step, ranges)
+                case Branch(condition, then, otherwise):
+                    scope = Scope(Tile(), ranges, self.dtype, self.names)
+                    (test,) = Evaluator(scope, ranges).values(condition, [Point()])
+                    arms = (self.block(arm, (), ranges) for arm in (then, otherwise))
+                    block += [*scope.block, If(truth(test), *arms)]
+        return block
+
+    def loop(self, loop: Loop, ranges: Ranges) -> Block:
+        body = self.block(loop.steps, loop.tensors, {**ranges, **ranges_of(loop.axes)})
+        if not loop.parallel:
+            for axis in reversed(loop.axes):
+                body = [For(axis, body)]
+            return body
+        if len(loop.axes) == 1:
+            return [For(loop.axes[0], body, parallel=True)]
+        # Threads share out one counter, which each takes apart again.
+        extents, task = [axis.stop for axis in loop.axes], var("task'")
+        counters = [
+            Declare(
+                Variable(axis.name, INTEGER),
+                (Integer(task // product(extents[n + 1 :]) % axis.stop),),
+            )
+            for n, axis in enumerate(loop.axes)
+        ]
+        return [For(Axis("task'", ZERO, product(extents)), [*counters, *body], parallel=True)]
+
+    def nest(self, nest: Nest, ranges: Ranges) -> Block:
+        apart = nest.tile.vector is not None or bool(ranges)
+        scope = Scope(nest.tile, ranges, self.dtype, {} if apart else self.names)
+        reductions = (node for node in walk(*nest.expressions) if isinstance(node, Reduce))
+        reduced = ranges_of(axis for node in reductions for axis in node.axes)
+        evaluator = Evaluator(scope, {**ranges, **ranges_of(nest.axes), **reduced})
+        for points in tiles(scope, nest.axes, [Point()], evaluator.index):
+            if nest.guard is TRUE:
+                _store_all(evaluator, nest.stores, points)
+            else:
+                (holds,) = set(evaluator.values(nest.guard, points))
+                with scope.when(truth(holds)):
+                    _store_all(evaluator, nest.stores, points)
+        body = share_values(scope.block, scope.fresh)
+        if apart and body:
+            body = [Routine(nest.stores[0].target.tensor.name, body)]
+        return [Comment(nest.comment), *body] if nest.comment else body
+
+
+def _store_all(evaluator: Evaluator, stores: tuple[Store, ...], points: list[Point]) -> None:
+    columns = evaluator.together([store.value for store in stores], points)
+    for n, point in enumerate(points):
+        for store, column in zip(stores, columns, strict=True):
+            _store(evaluator, store, column[n], point)
+
+
+def _store(evaluator: Evaluator, store: Store, value: Value, point: Point) -> None:
+    scope, buffer, flat = evaluator.scope, store.target.tensor, flat_offset(store.target)
+    value = value if buffer.integer else real(value)
+    if point.vector is None:
+        cell = Cell(buffer, evaluator.index(flat, point))
+        scope.emit(
+            Assign(cell, combine(store.reduction, cell, value) if store.reduction else value)
+        )
+        return
+    if not buffer.integer and evaluator.is_vector_friendly(flat, point):
+        offset = evaluator.index(flat, point)
+        if (line := along_lanes(offset)) and line[1].value == 1:
+            memory = Memory(scope, buffer, point.count)
+            if store.reduction:
+                value = combine(store.reduction, memory.load([offset])[offset], value)
+            memory.store(line[0], value)
+            return
+    value = spread(value, scope.tile.lanes)
+    vector = scope.declare("lanes", value.type, value)
+    lane = Element(vector, var(LANE), Type(value.type.kind))
+    evaluator.each_lane(point, partial(_store, evaluator, store, lane))

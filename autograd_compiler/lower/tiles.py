@@ -1,0 +1,82 @@
+"""Loops that step a tile at a time.
+
+For `i in 0:20` and a count of 6, a loop gives the points `6*t, … 6*t + 5`, and a smaller tile
+after it gives 18 and 19. Where the extent is not known, the rest goes a point or a vector at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from autograd_compiler.ir.bounds import nonnegative
+from autograd_compiler.ir.expr import Axis
+from autograd_compiler.ir.index import ZERO, Index, constant, maximum, minimum, var
+from autograd_compiler.lower.arithmetic import compare
+from autograd_compiler.lower.loops import LANE
+from autograd_compiler.lower.scope import Point, Scope, group_by
+from autograd_compiler.schedule.facts import possible_values
+
+Resolve = Callable[[Index, Point], Index]
+
+
+def tiles(
+    scope: Scope, axes: Sequence[Axis], points: list[Point], resolve: Resolve
+) -> Iterator[list[Point]]:
+    """Yields each shape of tile once, with the scope inside the loops that repeat it."""
+    if not axes:
+        yield points
+        return
+    axis, *inner = axes
+    # In a triangle, the points of one tile have ranges of their own.
+    ranges = group_by(points, lambda point: (resolve(axis.start, point), resolve(axis.stop, point)))
+    for (start, stop), alike in ranges.items():
+        for first, count in _pieces(scope, axis.name, start, stop):
+            widened = [p for point in alike for p in _widen(scope, point, axis.name, first, count)]
+            yield from tiles(scope, inner, widened, resolve)
+
+
+def _pieces(scope: Scope, name: str, start: Index, stop: Index) -> Iterator[tuple[Index, Index]]:
+    """The first value and the number of values of each shape of tile along one axis."""
+    count, extent = scope.tile.count(name), stop - start
+    width = scope.tile.lanes if name == scope.tile.vector else 1
+    if extent.value is not None and extent.value <= 0:
+        return
+    if count == 1:
+        with scope.loop(name, start, stop) as counter:
+            yield counter, constant(1)
+        return
+    extents = possible_values(extent)
+    if not nonnegative(extent, scope.counters):
+        extent = maximum(extent, 0)
+    whole = extent // count
+    if extents is None or max(extents) >= count:
+        with scope.loop(f"{name}'tile", ZERO, whole) as counter:
+            yield start + counter * count, constant(count)
+    if extents is None:
+        vectors = (extent + width - 1) // width
+        with scope.loop(f"{name}'rest", whole * (count // width), vectors) as counter:
+            left = minimum(extent - counter * width, width) if width > 1 else constant(1)
+            yield start + counter * width, left
+    elif extent.value is not None:
+        if extent.value % count:
+            yield start + whole * count, extent % count
+    else:
+        for rest in sorted({value % count for value in extents} - {0}):
+            with scope.when(compare("==", extent % count, rest)):
+                yield start + whole * count, constant(rest)
+
+
+def _widen(scope: Scope, point: Point, name: str, first: Index, count: Index) -> list[Point]:
+    if name != scope.tile.vector:
+        return [point.at(name, first + n) for n in range(count.offset)]
+    lanes = scope.tile.lanes
+    return [
+        replace(
+            point.at(name, first + n + var(LANE)),
+            vector=name,
+            count=count if count.value is None else minimum(count - n, lanes),
+            strand=n // lanes,
+        )
+        for n in range(0, count.value or 1, lanes)
+    ]

@@ -1,0 +1,71 @@
+"""Questions about expressions that both scheduling and lowering ask."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autograd_compiler.ir import index as ix
+from autograd_compiler.ir.bounds import Ranges, in_range, ranges_of
+from autograd_compiler.ir.expr import Apply, Const, Expr, Read, Reduce
+from autograd_compiler.ir.index import ZERO, Index
+from autograd_compiler.ir.node import Node, walk
+
+LAZY_OPS = ("select", "&&", "||")  # these always evaluate their first argument, and only that
+INTEGER_DIVISIONS = ("//", "%", "truncating_divide")
+DEALT_STRIDES = (2, 4, 8)  # a vector with one of these is dealt out of contiguous loads
+
+
+def flat_offset(read: Read) -> Index:
+    offset = ZERO
+    for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True):
+        offset = offset * extent + subscript
+    return offset
+
+
+def can_fail(node: Node, integer_data: bool) -> bool:
+    """Whether this node itself, its children aside, needs a check at run time."""
+    match node:
+        case ix.Quotient() | ix.Remainder():
+            return not node.divisor.value
+        case Apply(op, (_, divisor)) if integer_data and op in INTEGER_DIVISIONS:
+            return not (isinstance(divisor, Const) and abs(divisor.value) >= 1)
+    return isinstance(node, ix.Checked)
+
+
+def is_safe(value: Expr, ranges: Ranges, integer_data: bool) -> bool:
+    """Whether `value` may be evaluated, every branch of it, anywhere in the ranges."""
+    nodes = list(walk(value))
+    inner = ranges_of(axis for node in nodes if isinstance(node, Reduce) for axis in node.axes)
+    ranges = {**ranges, **inner}
+    return not any(can_fail(node, integer_data) for node in nodes) and all(
+        in_range(subscript, extent, ranges)
+        for node in nodes
+        if isinstance(node, Read)
+        for subscript, extent in zip(node.subscripts, node.tensor.shape, strict=True)
+    )
+
+
+def outer_reductions(*values: Expr, lazy_too: bool = False) -> Iterator[Reduce]:
+    """The reductions that lie inside no other and, unless `lazy_too`, are always evaluated."""
+    seen: set[Expr] = set()
+    stack = list(reversed(values))
+    while stack:
+        node = stack.pop()
+        if node in seen:
+            continue
+        seen.add(node)
+        if isinstance(node, Reduce):
+            yield node
+        elif isinstance(node, Apply):
+            stack += reversed(node.args if lazy_too or node.op not in LAZY_OPS else node.args[:1])
+
+
+def possible_values(extent: Index) -> set[int] | None:
+    """Every value that an extent takes, if they are few. `min(8, 20 - 8*b)` is 8 or 4."""
+    if extent.value is not None:
+        return {extent.value}
+    match extent.atom:
+        case ix.Extreme("min", rest, ix.Index((), whole)):
+            if whole > 0 and all(n % whole == 0 for _, n in rest.terms):
+                return {whole, rest.offset % whole}
+    return None

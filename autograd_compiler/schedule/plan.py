@@ -1,0 +1,173 @@
+"""A schedule is plain data: loops around nests. It holds every decision, and lowering makes none.
+
+    parallel i'block in 0:8                     a Loop, which owns the tensor A'staged
+      A'staged[i,k] = A[128*i'block + i, k]     a Nest
+      C[128*i'block + i, j] = sum[k](…)         a Nest, with a Tile of 6 by 64
+
+Names that the scheduler makes contain a prime, which no user's name does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from autograd_compiler.ir.expr import TRUE, Axis, Expr, Read, Tensor
+from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.mutator import Mutator
+from autograd_compiler.ir.node import Node, walk
+
+Storage = tuple[str, int]
+Place = Callable[[tuple[Index, ...]], Read]
+
+
+def storage(tensor: Tensor) -> Storage:
+    """What names a tensor's memory. A nest may view that memory in another shape."""
+    return tensor.name, tensor.version
+
+
+@dataclass(frozen=True)
+class Store:
+    target: Read
+    value: Expr
+    reduction: str | None = None  # folds the value into the target, instead of replacing it
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The points that are computed together, in registers.
+
+    `counts` gives each index's share, whether it is the nest's own or a reduction's. The points of
+    the index `vector` lie `lanes` to a register.
+    """
+
+    counts: Mapping[str, int] = field(default_factory=dict)
+    vector: str | None = None
+    lanes: int = 1
+
+    def count(self, name: str) -> int:
+        return self.counts.get(name, 1)
+
+
+@dataclass(frozen=True)
+class Nest:
+    """Makes its stores at every point of the axes where the guard holds.
+
+    Throughout a nest, one index name means one range.
+    """
+
+    axes: tuple[Axis, ...]
+    stores: tuple[Store, ...]
+    guard: Expr = TRUE
+    tile: Tile = Tile()
+    comment: str = ""
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return self.guard, *(part for store in self.stores for part in (store.value, store.target))
+
+    @cached_property
+    def reads(self) -> tuple[Read, ...]:
+        roots: list[Node] = [*self.axes, self.guard]
+        roots += [part for s in self.stores for part in (s.value, *s.target.subscripts)]
+        return tuple(node for node in walk(*roots) if isinstance(node, Read))
+
+    @property
+    def writes(self) -> tuple[Read, ...]:
+        return tuple(store.target for store in self.stores)
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Runs the steps at each point of the axes. Its tensors live for one iteration."""
+
+    axes: tuple[Axis, ...]
+    steps: tuple[Step, ...]
+    parallel: bool = False
+    tensors: tuple[Tensor, ...] = ()
+
+    @cached_property
+    def reads(self) -> tuple[Read, ...]:
+        return tuple(read for step in self.steps for read in step.reads)
+
+    @cached_property
+    def writes(self) -> tuple[Read, ...]:
+        return tuple(target for step in self.steps for target in step.writes)
+
+
+@dataclass(frozen=True)
+class Branch:
+    condition: Expr
+    then: tuple[Step, ...]
+    otherwise: tuple[Step, ...]
+
+    @property
+    def reads(self) -> tuple[Read, ...]:
+        tested = (node for node in walk(self.condition) if isinstance(node, Read))
+        return *tested, *(read for step in self.then + self.otherwise for read in step.reads)
+
+    @property
+    def writes(self) -> tuple[Read, ...]:
+        return tuple(target for step in self.then + self.otherwise for target in step.writes)
+
+
+Step = Nest | Loop | Branch
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: tuple[Step, ...]
+    tensors: tuple[Tensor, ...]  # the temporaries that no loop owns
+    techniques: frozenset[str] = frozenset()
+
+
+def written(*steps: Step) -> set[Storage]:
+    return {storage(target.tensor) for step in steps for target in step.writes}
+
+
+def touched(*steps: Step) -> set[Storage]:
+    return written(*steps) | {storage(read.tensor) for step in steps for read in step.reads}
+
+
+def nests(steps: Iterable[Step]) -> Iterator[Nest]:
+    for step in steps:
+        match step:
+            case Nest():
+                yield step
+            case Loop():
+                yield from nests(step.steps)
+            case Branch():
+                yield from nests(step.then + step.otherwise)
+
+
+def rewrite_nest(nest: Nest, mutator: Mutator) -> Nest:
+    stores = []
+    for store in nest.stores:
+        target = mutator.expr(store.target)
+        assert isinstance(target, Read)
+        stores.append(Store(target, mutator.expr(store.value), store.reduction))
+    axes = tuple(map(mutator.axis, nest.axes))
+    return replace(nest, axes=axes, stores=tuple(stores), guard=mutator.expr(nest.guard))
+
+
+def rewrite(step: Step, mutator: Mutator) -> Step:
+    """Applies a mutator to a step of a plain schedule, which has no branches."""
+    if isinstance(step, Loop):
+        return replace(step, steps=tuple(rewrite(inner, mutator) for inner in step.steps))
+    assert isinstance(step, Nest)
+    return rewrite_nest(step, mutator)
+
+
+class Relayout(Mutator):
+    """Redirects each listed tensor's accesses, by a function from subscripts to the new place."""
+
+    def __init__(self, places: Mapping[Tensor, Place]) -> None:
+        super().__init__()
+        self.places = places
+
+    def rewrite_expr(self, node: Expr) -> Expr:
+        node = super().rewrite_expr(node)
+        if isinstance(node, Read) and node.tensor in self.places:
+            return self.places[node.tensor](node.subscripts)
+        return node
