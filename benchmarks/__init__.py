@@ -1,0 +1,1 @@
+"""Times the compiler against PyTorch, torch.compile and JAX: `python -m benchmarks --help`."""

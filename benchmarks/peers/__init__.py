@@ -1,0 +1,1 @@
+"""Each workload as users of the other frameworks write it. The fastest spelling counts."""
