@@ -11,6 +11,7 @@ from autograd_compiler.ir.expr import Expr, Read, Tensor
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.program import Definition, Program, fresh_name
 from autograd_compiler.passes.build import Names, RenameTensors, reachable
+from autograd_compiler.passes.prune import readers_of
 
 
 def batch(program: Program, batched_inputs: Sequence[str]) -> Program:
@@ -23,10 +24,7 @@ def batch(program: Program, batched_inputs: Sequence[str]) -> Program:
         if name not in inputs:
             hint = did_you_mean(name, inputs) or f"choose from {', '.join(inputs)}"
             raise ArgumentError(f"cannot batch `{name}`: it is not an input", hint=hint)
-    read_by: dict[Tensor, list[Tensor]] = {}
-    for definition in program.definitions:
-        for read in definition.reads:
-            read_by.setdefault(read.tensor, []).append(definition.tensor)
+    read_by = readers_of(program.definitions)
     roots = [inputs[name] for name in batched_inputs]
     batched = set(reachable(roots, lambda tensor: read_by.get(tensor, ())))
 

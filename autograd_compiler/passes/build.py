@@ -119,7 +119,7 @@ def reachable(roots: Iterable[Item], following: Callable[[Item], Iterable[Item]]
     return finished[::-1]
 
 
-def without_dead_code(program: Program) -> Program:
+def prune(program: Program) -> Program:
     reads = {d.tensor: [read.tensor for read in d.reads] for d in program.definitions}
     live = set(reachable(program.outputs, lambda tensor: reads.get(tensor, ())))
     statements = (
@@ -132,7 +132,7 @@ def without_dead_code(program: Program) -> Program:
 
 def finish(program: Program, names: Names) -> Program:
     """Drops dead code, and renames the second version of a tensor if it is no longer an output."""
-    program = without_dead_code(program)
+    program = prune(program)
     hidden = [t for t in program.tensors if t.version and t not in program.outputs]
     return (
         RenameTensors({t: names.like(t, t.name) for t in hidden}).program(program)

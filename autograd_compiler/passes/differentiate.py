@@ -18,10 +18,9 @@ from autograd_compiler.ir.bounds import ranges_of
 from autograd_compiler.ir.expr import Axis, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import index_names, substitute
-from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement, fresh_name
 from autograd_compiler.passes.build import Names, define_total, finish
-from autograd_compiler.passes.guards import Guards, guarded, is_plain
+from autograd_compiler.passes.guards import Guards, guarded, is_arithmetic
 from autograd_compiler.passes.linear import (
     Change,
     active_tensors,
@@ -32,8 +31,10 @@ from autograd_compiler.passes.linear import (
     varying_nodes,
 )
 from autograd_compiler.passes.outline import Forms, outline
+from autograd_compiler.passes.prune import readers_of
 from autograd_compiler.passes.solve import solve_sum
 from autograd_compiler.passes.summation import Summation
+from autograd_compiler.passes.terms import contains, tensors_read
 
 
 def gradient(
@@ -59,14 +60,14 @@ def gradient(
     outputs = (*program.outputs, *results) if with_value else tuple(results)
     statements = (*forward, *backward.statements)
     derived = finish(replace(program, outputs=outputs, statements=statements), names)
-    read = {read.tensor for definition in derived.definitions for read in definition.reads}
+    read = readers_of(derived.definitions)
     inputs = [tensor for tensor in program.inputs if tensor in read or not prune_inputs]
     return replace(derived, name=f"grad_{program.name}", inputs=(*inputs, *seeds.values()))
 
 
 @dataclass(frozen=True)
 class _Share:
-    """Adds `value` to the gradient at `subscripts`, for each value of `axes` that `guards` allow."""
+    """Adds `value` to a gradient at `subscripts`, wherever `guards` hold over `axes`."""
 
     axes: tuple[Axis, ...]
     guards: Guards
@@ -93,7 +94,7 @@ class _Backward:
         gradients = {d: self._gradient_tensor(d.tensor) for d in definitions}
         from_outside = {d: self._terms(d) for d in definitions}
         for d, terms in from_outside.items():
-            if any(isinstance(node, Reduce) for node in walk(*terms)):
+            if any(contains(term, Reduce) for term in terms):
                 from_outside[d] = [self._stored(d, terms)]
             self._hand_down(d, gradients[d][d.element.subscripts])
         block: list[Definition] = []
@@ -161,7 +162,7 @@ def _shares(
 
 def _guarded_axis(axis: Axis, guards: Guards) -> Axis:
     """A share tests its guards inside its axes, so a range that reads data tests them itself."""
-    if is_plain(axis) or not guards:
+    if is_arithmetic(axis) or not guards:
         return axis
     zero = ex.IndexValue(ix.ZERO)
     ends = (guarded(guards, ex.IndexValue(end), zero) for end in (axis.start, axis.stop))
@@ -212,7 +213,7 @@ def _recurrence_apart(statement: Statement, forms: Forms) -> list[Statement]:
         return [statement]
     block = {d.tensor: d for d in statement.definitions}
     reads = {
-        tensor: {node for node in walk(d.body, forms.get(tensor, d.body)) if node in block}
+        tensor: {*tensors_read(d.body), *tensors_read(forms.get(tensor, d.body))}
         for tensor, d in block.items()
     }
     before: list[Statement] = []
@@ -225,6 +226,6 @@ def _recurrence_apart(statement: Statement, forms: Forms) -> list[Statement]:
     return [*before, *recurrence, *reversed(after)]
 
 
-def _unread(block: dict[Tensor, Definition], reads: dict[Tensor, set[Node]]) -> list[Tensor]:
+def _unread(block: dict[Tensor, Definition], reads: dict[Tensor, set[Tensor]]) -> list[Tensor]:
     read = set().union(*(reads[tensor] for tensor in block))
     return [tensor for tensor in block if tensor not in read]

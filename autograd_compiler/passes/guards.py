@@ -1,7 +1,7 @@
 """Guards: the conditions under which a value counts, as in `select(guard, value, 0)`.
 
-They are tested in order, because one may be what keeps the next one's reads in range. Only a plain
-guard, which cannot fail, may move ahead of others.
+They are tested in order, because one may be what keeps the next one's reads in range. Only a guard
+that is mere arithmetic may move ahead of others.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import index_names, substitute, substitute_index
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import fresh_name
+from autograd_compiler.ir.sets import negate, plainly_implies
 
 Guards = tuple[Expr, ...]
 
@@ -29,31 +30,12 @@ def peel(value: Expr) -> tuple[Guards, Expr]:
     guards: list[Expr] = []
     while isinstance(value, ex.Apply) and value.op == "select" and NOUGHT in value.args[1:]:
         condition, then, otherwise = value.args
-        guards += ex.conjuncts(condition if otherwise is NOUGHT else negation(condition))
+        guards += ex.conjuncts(condition if otherwise is NOUGHT else negate(condition))
         value = then if otherwise is NOUGHT else otherwise
     return tuple(guards), value
 
 
-def negation(condition: Expr) -> Expr:
-    match condition:
-        case Constraint(index, False):
-            return ex.at_least(-1, index)
-        case ex.Apply("!", (inner,)):
-            return inner
-        case ex.Apply("==" | "!=" as op, args):  # the only comparisons that NaN lets us flip
-            return ex.Apply("!=" if op == "==" else "==", args)
-    return ex.apply("!", condition)
-
-
-def branch_guards(node: ex.Apply) -> list[list[Expr]]:
-    """For each argument, the guards under which it is evaluated."""
-    first = node.args[0]
-    holds, fails = ex.conjuncts(first), ex.conjuncts(negation(first))
-    lazy = {"select": [[], holds, fails], "&&": [[], holds], "||": [[], fails]}
-    return lazy.get(node.op, [[]] * len(node.args))
-
-
-def is_plain(node: Node) -> bool:
+def is_arithmetic(node: Node) -> bool:
     """Whether this is arithmetic on indices and sizes that reads no data and cannot fail."""
     for part in walk(node):
         if isinstance(part, ix.Quotient | ix.Remainder) and part.divisor.free:
@@ -89,11 +71,7 @@ def is_implied(condition: Expr, facts: Sequence[Expr], ranges: Ranges) -> bool:
     condition = without_quotient(condition)
     if not isinstance(condition, Constraint) or condition.equality:
         return False
-    slacks = [ix.ZERO]
-    for fact in map(without_quotient, facts):
-        if isinstance(fact, Constraint):
-            slacks += [fact.index, -fact.index] if fact.equality else [fact.index]
-    if any(nonnegative(condition.index - slack, ranges) for slack in slacks):
+    if plainly_implies([without_quotient(fact) for fact in facts], condition, ranges):
         return True
     # An index over `0:H*W` has a value, so `W >= 1`.
     factor = condition.index + 1
@@ -126,14 +104,14 @@ def factors(atom: ix.Atom) -> tuple[ix.Atom, ...]:
 
 
 def prune(guards: Iterable[Expr], ranges: Ranges) -> list[Expr]:
-    """The guards that say something new, plain ones first. It is `[FALSE]` if they cannot hold."""
+    """The guards that say something new, in a safe order, or `[FALSE]` if they cannot hold."""
     tighten = Tighten(ranges)
     tightened = ex.all_of(tighten.expr(without_quotient(tighten.expr(g))) for g in guards)
     kept = sorted(ex.conjuncts(tightened), key=safety)
     for guard in list(kept):
         earlier = kept[: kept.index(guard)]
-        facts = [g for g in kept if g is not guard and (g in earlier or is_plain(g))]
-        if is_implied(negation(guard), facts, ranges):
+        facts = [g for g in kept if g is not guard and (g in earlier or is_arithmetic(g))]
+        if is_implied(negate(guard), facts, ranges):
             return [ex.FALSE]
         if is_implied(guard, facts, ranges):
             kept.remove(guard)
@@ -142,13 +120,21 @@ def prune(guards: Iterable[Expr], ranges: Ranges) -> list[Expr]:
 
 def safety(guard: Expr) -> int:
     """A key that sorts guards safely: those on sizes, which may guard a division, go first."""
-    if not is_plain(guard):
+    if not is_arithmetic(guard):
         return 2
-    return (
-        1
-        if guard.free or any(isinstance(n, ix.Quotient | ix.Remainder) for n in walk(guard))
-        else 0
-    )
+    return int(bool(guard.free) or divides(guard))
+
+
+def divides(node: Node) -> bool:
+    return any(isinstance(part, ix.Quotient | ix.Remainder) for part in walk(node))
+
+
+def branch_guards(node: ex.Apply) -> list[list[Expr]]:
+    """For each argument, the guards under which it is evaluated."""
+    first = node.args[0]
+    holds, fails = ex.conjuncts(first), ex.conjuncts(negate(first))
+    lazy = {"select": [[], holds, fails], "&&": [[], holds], "||": [[], fails]}
+    return lazy.get(node.op, [[]] * len(node.args))
 
 
 def reads_in_range(root: Node, facts: Sequence[Expr], ranges: Ranges) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from functools import reduce
 from itertools import takewhile
 
 from autograd_compiler.errors import ArgumentError, did_you_mean
@@ -12,6 +11,7 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Expr, Reduce, Tensor
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Program
+from autograd_compiler.ir.sets import any_of
 from autograd_compiler.passes.build import reachable, total
 from autograd_compiler.passes.guards import Guards, apart, guarded, peel
 
@@ -47,10 +47,8 @@ class Change:
         columns = zip(*self._terms, strict=False)
         common = [column[0] for column in takewhile(lambda c: len(set(c)) == 1, columns)]
         rests = [ex.all_of(guards[len(common) :]) for guards, _ in terms]
-        if ex.TRUE not in rests:
-            common.append(reduce(lambda a, b: ex.apply("||", a, b), rests))
         values = [guarded([rest], value) for rest, (_, value) in zip(rests, terms, strict=True)]
-        return [(tuple(common), total(values))]
+        return [((*common, any_of(rests)), total(values))]
 
 
 def chosen_inputs(program: Program, wrt: Sequence[str]) -> list[Tensor]:

@@ -22,7 +22,7 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Definition, Program, Statement, fresh_name
 from autograd_compiler.passes.build import Names, addends, define_total, each_definition, total
 from autograd_compiler.passes.equation import ReplaceAtoms, Solution
-from autograd_compiler.passes.guards import apart, is_plain, peel, reads_in_range, safety
+from autograd_compiler.passes.guards import apart, is_arithmetic, peel, reads_in_range, safety
 from autograd_compiler.passes.summation import (
     Summation,
     count,
@@ -32,6 +32,7 @@ from autograd_compiler.passes.summation import (
 )
 
 GATHER_ALLOWANCE = 8  # a gather is vectorised, so it may take this many steps for a scatter's one
+WINDOW_GAIN = 4  # a sum changes its index only for one that is this much narrower
 MOST_SPLITS = 6  # of `min` and `max` in one sum: enough to clamp three axes at both ends
 
 
@@ -108,15 +109,15 @@ def _renamed(given: Summation) -> Summation | None:
     for equation in _equations(given):
         for axis in given.axes:
             value = ix.var(axis.name) - equation.index * equation.index.coefficient(axis.name)
-            if value.bare in given.outer and not axis.free and axis.name not in values:  # type: ignore[operator]
-                if in_range(value - axis.start, axis.extent, given.outer):
-                    values[axis.name] = value
+            plain = value.bare in given.outer and not axis.free
+            if plain and in_range(value - axis.start, axis.extent, given.outer):
+                values.setdefault(axis.name, value)
     return given.eliminated(values) if values else None
 
 
 def _cases(given: Summation) -> list[Summation]:
     """Splits `max(p-1, 0) == z` in two: where `p-1 >= 0`, and where it is not."""
-    plain = [e for e in _equations(given) if is_plain(e) and e.free.isdisjoint(given.pinned)]
+    plain = [e for e in _equations(given) if is_arithmetic(e) and e.free.isdisjoint(given.pinned)]
     extremes = [n for n in walk(*plain) if isinstance(n, ix.Extreme) and n.free & given.names]
     if not 0 < len(extremes) <= MOST_SPLITS:
         return []
@@ -152,7 +153,7 @@ def _urgency(given: Summation, equation: Constraint) -> tuple[int, int]:
     if scatter_index(equation, given.names, given.outer):
         return 1, len(unknowns)
     # `k == at[n]` picks one of many terms. Only a small window is better gathered and compared.
-    return 2 if is_plain(equation) or is_small(unknowns) else 0, len(unknowns)
+    return 2 if is_arithmetic(equation) or is_small(unknowns) else 0, len(unknowns)
 
 
 def _solved(given: Summation, equation: Constraint) -> Summation | None:
@@ -171,13 +172,13 @@ def _solved(given: Summation, equation: Constraint) -> Summation | None:
 
     position = given.guards.index(equation)
     before, after = given.guards[:position], given.guards[position + 1 :]
-    if not is_plain(equation):
+    if not is_arithmetic(equation):
         # The solution reads data, so all that will hold it must wait until the equation's turn.
         after = (*given.limits, *(guard for guard in before if guard.free & solved_for), *after)
         before = tuple(guard for guard in before if not guard.free & solved_for)
-        if len(before) < position or given.limits or any(axis.free for axis in unknowns):
-            if not reads_in_range(ex.all_of([*before, equation]), [], known):
-                return None
+        moved = len(before) < position or given.limits or any(axis.free for axis in unknowns)
+        if moved and not reads_in_range(ex.all_of([*before, equation]), [], known):
+            return None
         given = replace(given, limits=())
     shorten = _UseEquation(equation.index, solved_for)
     before, after = (tuple(map(shorten.expr, guards)) for guards in (before, after))
@@ -217,20 +218,16 @@ def _windows(given: Summation) -> Iterator[Summation]:
 
     This mends a guess at which index is the wider, made while their sizes were open.
     """
-    inequalities = [g for g in given.guards if isinstance(g, Constraint) and not g.equality]
-    for low, high in combinations(filter(is_plain, inequalities), 2):
-        width = (low.index + high.index + 1).value
-        for name in unit_indices(low.index) if width is not None else ():
-            axis = given.ranges.get(name)
-            if (
-                axis
-                and name in given.names - given.pinned
-                and (axis.extent.value or 0) > 4 * max(width or 0, 1)
-            ):
-                offset = fresh_name(
-                    name, index_names(given.value, *given.guards) | set(given.ranges)
-                )
-                value = ix.var(name) + (ix.var(offset) - low.index) * low.index.coefficient(name)
-                guards = (*ex.within(ix.var(name), axis.start, axis.stop), *given.guards)
-                window = Axis(offset, ix.ZERO, ix.constant(width or 0))
-                yield replace(given, guards=guards).eliminated({name: value}, [window])
+    bounds = [g.index for g in given.guards if isinstance(g, Constraint) and not g.equality]
+    movable = [axis for axis in given.axes if axis.name not in given.pinned]
+    for low, high in combinations(filter(is_arithmetic, bounds), 2):
+        width = (low + high + 1).value
+        for axis in movable if width is not None else ():
+            wide = (axis.extent.value or 0) > WINDOW_GAIN * max(width or 0, 1)
+            if wide and axis.name in unit_indices(low):
+                taken = index_names(given.value, *given.guards, *given.ranges.values())
+                window = Axis(fresh_name(axis.name, taken), ix.ZERO, low + high + 1)
+                index = ix.var(axis.name)
+                value = index + (ix.var(window.name) - low) * low.coefficient(axis.name)
+                guards = (*ex.within(index, axis.start, axis.stop), *given.guards)
+                yield replace(given, guards=guards).eliminated({axis.name: value}, [window])

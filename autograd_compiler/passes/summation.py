@@ -19,8 +19,9 @@ from autograd_compiler.ir.mutator import Mutator, Substitute
 from autograd_compiler.ir.node import walk
 from autograd_compiler.passes.guards import (
     Guards,
+    divides,
     guarded,
-    is_plain,
+    is_arithmetic,
     peel,
     prune,
     reads_in_range,
@@ -67,7 +68,7 @@ class Summation:
         result = self
         for position in range(len(self.axes)):
             axis, earlier = result.axes[position], ranges_of(result.axes[:position])
-            if axis.free.isdisjoint(earlier) or not is_plain(axis):
+            if axis.free.isdisjoint(earlier) or not is_arithmetic(axis):
                 continue
             index, limits = ix.var(axis.name), []
             if not axis.extent.free:  # a sliding window: count from its start
@@ -88,7 +89,7 @@ class Summation:
             return NOUGHT
         for name in [axis.name for axis in result.axes]:
             axis = result.ranges[name]
-            if axis.extent is ix.ONE and is_plain(axis):
+            if axis.extent is ix.ONE and is_arithmetic(axis):
                 result = result.eliminated({name: axis.start})
         guards = prune(result.guards, result.ranges)
         value = Tighten(result.ranges).expr(result.value)
@@ -104,18 +105,17 @@ class Summation:
         if any(scatter_index(guard, self.names, self.outer) for guard in guards):
             return []
         invariant = [guard for guard in guards if guard.free.isdisjoint(self.names)]
-        plain = list(filter(is_plain, invariant))
+        plain = list(filter(is_arithmetic, invariant))
         on_data = [
             guard
             for guard in invariant
-            if not is_plain(guard)
-            and not any(
-                isinstance(node, ix.Checked | ix.Quotient | ix.Remainder) for node in walk(guard)
-            )
+            if not is_arithmetic(guard)
+            and not divides(guard)
+            and not any(isinstance(node, ix.Checked) for node in walk(guard))
             and reads_in_range(guard, plain, self.outer)
         ]
         selective = any(
-            isinstance(guard, Constraint) and guard.equality and not _divides(guard)
+            isinstance(guard, Constraint) and guard.equality and not divides(guard)
             for guard in plain
         )
         return plain + on_data if on_data or selective else []
@@ -135,10 +135,6 @@ class Summation:
             else:
                 left.append(limit)
         return Summation(self.outer, tuple(axes), (*left, *self.guards), self.value)
-
-
-def _divides(guard: Constraint) -> bool:
-    return any(isinstance(atom, ix.Remainder) for atom, _ in guard.index.terms)
 
 
 def _sides(limit: Expr) -> list[Expr]:
