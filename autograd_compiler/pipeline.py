@@ -18,7 +18,7 @@ from autograd_compiler.schedule.printer import print_schedule
 from autograd_compiler.schedule.tune import tune
 from autograd_compiler.target import TARGETS
 
-__all__ = ["STAGES", "Code", "Options", "generate", "show_stage"]
+__all__ = ["STAGES", "Code", "Options", "generate", "optimised_program", "show_stage"]
 
 STAGES = ("optimised", "schedule", "c")
 
@@ -31,7 +31,7 @@ class Code:
 
 
 def generate(program: Program, options: Options) -> Code:
-    optimised = _optimised(program, options)
+    optimised = optimised_program(program, options)
     target = options.target if options.tuned else TARGETS["generic"]
     schedules = [(target, _scheduled(optimised, options))]
     if options.portable and target.features:
@@ -47,13 +47,13 @@ def generate(program: Program, options: Options) -> Code:
 def show_stage(program: Program, options: Options, stage: str) -> str:
     if stage == "c":
         return generate(program, options).source
-    optimised = _optimised(program, options)
+    optimised = optimised_program(program, options)
     if stage == "optimised":
         return print_program(optimised)
     return print_schedule(_scheduled(optimised, options))
 
 
-def _optimised(program: Program, options: Options) -> Program:
+def optimised_program(program: Program, options: Options) -> Program:
     program = solve(program)
     return optimise(program, integer_data=options.dtype == "int") if options.tuned else program
 
