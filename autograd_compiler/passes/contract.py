@@ -1,0 +1,274 @@
+"""Sums of products: what to take out of a sum, and in which order to do the rest.
+
+    sum[j,k](s[i] * A[i,j] * B[j,k] * x[k])
+
+becomes
+
+    sum[j](A[i,j] * sum[k](B[j,k] * x[k])) * s[i]
+
+The result is a nest of sums. `share` gives each its own definition.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from math import isfinite
+from typing import Any
+
+from autograd_compiler.ir import expr as ex
+from autograd_compiler.ir.expr import Apply, Axis, Const, Expr, Reduce
+from autograd_compiler.ir.program import Definition, Program
+from autograd_compiler.passes.build import total
+from autograd_compiler.passes.canonical import Key, canonical
+from autograd_compiler.passes.cost import Model
+from autograd_compiler.passes.guards import apart, guarded, peel
+from autograd_compiler.passes.inline import Inliner, Use
+from autograd_compiler.passes.scope import Rewriter, Scope, scope_of
+from autograd_compiler.passes.terms import (
+    LONGEST_CHAIN,
+    chain,
+    factors,
+    is_plain,
+    product,
+    scatters,
+    summed,
+)
+
+WORTHWHILE = 0.75  # a new order must cost no more than this share of the old
+MOST_SEARCHED = 4  # with more operands than this, opt_einsum picks the next pair
+
+
+def contract(program: Program) -> Program:
+    """Orders every sum. The sums are planned together, so that they share partial products."""
+    model = Model(program)
+    alone = _Contractor(model, Counter())
+    result = alone.program(program)
+    if any(count > 1 for count in alone.wanted.values()):
+        together = _Contractor(model, alone.wanted)
+        shared = together.program(program)
+        result = shared if together.spent < alone.spent else result
+    return _dissolve(result, model)
+
+
+def _dissolve(program: Program, model: Model) -> Program:
+    """Reorders across statements: `T = A·B; y = T·x` becomes `y = A·(B·x)`."""
+    inliner = Inliner(program)
+
+    def work(definitions: list[Definition]) -> float:
+        return sum(model.least_work(each.body, scope_of(each)) for each in definitions)
+
+    def choose(definition: Definition, uses: list[Use]) -> list[Definition] | None:
+        if definition.tensor in inliner.outputs or definition.tensor in inliner.scans:
+            return None
+        if not _is_multilinear(definition.body) or len(uses) > MOST_SEARCHED:
+            return None
+        if any(len(use.scope.axes) == len(use.reader.indices) for use in uses):
+            return None
+        expanded = inliner.inlined(definition, uses)
+        if expanded is None:
+            return None
+        readers = list(map(_Contractor(model, Counter(), divides=False).definition, expanded))
+        before = work([inliner.definitions[reader.tensor] for reader in readers])
+        return readers if work(readers) < before + WORTHWHILE * work([definition]) else None
+
+    return inliner.run(choose)
+
+
+def _is_multilinear(value: Expr) -> bool:
+    if isinstance(value, Reduce):
+        return value.op == "sum" and _is_multilinear(value.body)
+    parts = factors(value)
+    return len(parts) > 1 and all(is_plain(part) or _is_multilinear(part) for part in parts)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    price: float
+    value: Expr
+    stages: tuple[tuple[Key, float], ...] = ()  # each partial product, and its full price
+
+
+class _Contractor(Rewriter):
+    def __init__(self, model: Model, sharers: Counter[Key], divides: bool = True) -> None:
+        super().__init__()
+        self.model = model
+        self.divides = divides
+        self.sharers = sharers  # how many sums are expected to split each partial product's price
+        self.wanted: Counter[Key] = Counter()  # how many could use it
+        self.spent = 0.0
+        self._paid: set[Key] = set()
+        self._offered: set[Key] = set()
+
+    def rewrite(self, node: Expr, scope: Scope) -> Expr:
+        if isinstance(node, Reduce) and node.op == "sum" and not scatters(node):
+            return self._sum(node, scope, self.divides)
+        return node
+
+    def _sum(self, node: Reduce, scope: Scope, divides: bool) -> Expr:
+        names = {axis.name for axis in node.axes}
+        guards, body = peel(node.body)
+        is_box = all(axis.free.isdisjoint(names) for axis in node.axes)
+        inner = scope.enter(node.axes)
+        # Where no term counts the sum is 0, whatever its factors are, even NaN or out of range.
+        filled = scope.unless_empty(node.axes) if is_box else []
+        free_to_move = not guards and (is_box or not _may_be_empty(node, scope))
+
+        def moved(value: Expr) -> Expr | None:
+            if isinstance(value, Const) and isfinite(value.value) and value.value:
+                return value
+            if free_to_move and value.free.isdisjoint(names):
+                return ex.select(ex.all_of(filled), value, 1)
+            return None
+
+        outside = [value for part in factors(body) if (value := moved(part))]
+        inside = [part for part in factors(body) if not moved(part)]
+        result: Expr = Reduce(
+            "sum", node.axes, guarded(guards, product(inside)) if outside else node.body
+        )
+        match inside:
+            case [Apply("/", (dividend, divisor))] if divides and (by := moved(divisor)):
+                # One divisor only: the slope of `a/b` is `(a/b)/b`, so that nothing overflows.
+                result = (
+                    self._sum(Reduce("sum", node.axes, guarded(guards, dividend)), scope, False)
+                    / by
+                )
+            case _ if is_box and not guards:
+                better = self._reordered(inside, list(node.axes), scope, inner)
+                old = self.model.least_work(result, scope) if better else 0
+                if better and (not inside or self._is_gain(better, old, scope)):
+                    self._commit(better)
+                    result = guarded(filled, better.value)
+        numbers = [value for value in outside if isinstance(value, Const)]
+        return product([*numbers, result, *(value for value in outside if value not in numbers)])
+
+    def _is_gain(self, plan: _Plan, old: float, scope: Scope) -> bool:
+        return self.model.least_work(plan.value, scope) < old
+
+    def _commit(self, plan: _Plan) -> None:
+        self.spent += plan.price - sum(self._share(key, price) for key, price in plan.stages)
+        self.spent += sum(price for key, price in plan.stages if key not in self._paid)
+        self._paid.update(key for key, _ in plan.stages)
+
+    def _share(self, key: Key, price: float) -> float:
+        return 0 if key in self._paid else price / max(1, self.sharers[key])
+
+    def _reordered(
+        self, operands: list[Expr], axes: list[Axis], scope: Scope, inner: Scope
+    ) -> _Plan | None:
+        """A way to do a sum over a box that is not empty, if there is any but the plain one."""
+        operands, axes, inner = _flattened(operands, axes, inner)
+        used = frozenset[str]().union(*(operand.free for operand in operands))
+        counts = [ex.IndexValue(axis.extent) for axis in axes if axis.name not in used]
+        axes = [axis for axis in axes if axis.name in used]
+        plan = self._split_terms(operands, axes, scope)
+        if plan is None:
+            self._offered = set()
+            plan = self._best(_grouped(operands), axes, inner)
+            self.wanted.update(self._offered)
+            if not plan.stages and not counts:
+                return None
+        value = product([*counts, plan.value] if operands else counts)
+        return _Plan(plan.price, value, plan.stages)
+
+    def _split_terms(self, operands: list[Expr], axes: list[Axis], scope: Scope) -> _Plan | None:
+        """`sum[i,j](a[i] + b[j])` is two sums. A difference stays whole: its parts may be huge."""
+        terms = chain(operands[0], "+") if len(operands) == 1 else []
+        if len(terms) < 2 or any(all(axis.name in term.free for axis in axes) for term in terms):
+            return None
+        filled = scope.given(ex.all_of(scope.unless_empty(axes)))
+        return _Plan(0, total([self.rewrite(summed(axes, term), filled) for term in terms]))
+
+    def _best(self, operands: list[Expr], axes: list[Axis], scope: Scope) -> _Plan:
+        plain = _Plan(self._steps(operands, scope), summed(axes, product(operands)))
+        best = None
+        for group in self._groups(operands, axes, scope):
+            chosen = [operands[n] for n in group]
+            others = [operand for n, operand in enumerate(operands) if n not in group]
+            closed = [axis for axis in axes if all(axis.name not in other.free for other in others)]
+            if len(group) == 1 and not closed:
+                continue
+            stage = summed(closed, product(chosen))
+            elements = self.model.box(stage.free, scope)
+            price = self._steps(chosen, scope) + 2 * elements * self.model.price(elements)
+            key = canonical(stage, scope)[0]
+            self._offered.add(key)
+            others.insert(group[0], stage)
+            rest = self._best(others, [axis for axis in axes if axis not in closed], scope)
+            plan = _Plan(
+                self._share(key, price) + rest.price, rest.value, ((key, price), *rest.stages)
+            )
+            best = plan if best is None or plan.price < best.price else best
+        return best if best and best.price <= WORTHWHILE * plain.price else plain
+
+    def _steps(self, operands: list[Expr], scope: Scope) -> float:
+        """The cost of one flat sum, where a multiply and an add are one operation."""
+        names = (name for operand in operands for name in operand.free)
+        return self.model.box(names, scope) * max(1, len(operands) - 1)
+
+    def _groups(
+        self, operands: list[Expr], axes: list[Axis], scope: Scope
+    ) -> Iterator[tuple[int, ...]]:
+        """The operands that might be multiplied, and summed as far as they can be, first."""
+        if len(operands) < 2 or not axes:
+            return
+        if len(operands) > MOST_SEARCHED:
+            yield _next_pair(operands, axes, self.model.lengths(scope))
+            return
+        for size in (1, 2) if len(operands) > 2 else (1,):
+            yield from combinations(range(len(operands)), size)
+
+
+def _next_pair(
+    operands: list[Expr], axes: list[Axis], lengths: dict[str, float]
+) -> tuple[int, ...]:
+    from opt_einsum import paths
+
+    # Numbers as labels: the order of a set of strings differs from run to run.
+    labels = {name: n for n, name in enumerate(lengths)}
+    inputs = [frozenset(labels[name] for name in operand.free) for operand in operands]
+    output = frozenset[int]().union(*inputs) - {labels[axis.name] for axis in axes}
+    sizes = {labels[name]: max(1, round(length)) for name, length in lengths.items()}
+    search: Any = paths.dynamic_programming if len(operands) <= 8 else paths.greedy
+    step = next(step for step in search(inputs, output, sizes) if len(step) > 1)
+    return tuple(sorted(step)[:2])
+
+
+def _may_be_empty(node: Reduce, scope: Scope) -> bool:
+    return any(scope.enter(node.axes[:n]).unless_empty([axis]) for n, axis in enumerate(node.axes))
+
+
+def _flattened(
+    operands: list[Expr], axes: list[Axis], inner: Scope
+) -> tuple[list[Expr], list[Axis], Scope]:
+    """Opens the factors that are themselves sums of products over a box that is never empty."""
+    flat: list[Expr] = []
+    pending = operands[::-1]
+    while pending:
+        operand = pending.pop()
+        if (
+            isinstance(operand, Reduce)
+            and operand.op == "sum"
+            and len(flat) + len(pending) < LONGEST_CHAIN
+            and not peel(operand.body)[0]
+            and not any(axis.free for axis in operand.axes)
+            and not inner.unless_empty(operand.axes)
+        ):
+            operand = apart(operand, inner.ranges)
+            axes, inner = [*axes, *operand.axes], inner.enter(operand.axes)
+            pending += factors(operand.body)[::-1]
+        else:
+            flat.append(operand)
+    return flat, axes, inner
+
+
+def _grouped(operands: list[Expr]) -> list[Expr]:
+    """Operands with the same indices as one. `g*y*y*y` keeps its order, or `y*y*y` may overflow."""
+    if len(set(operands)) < len(operands):
+        return [product(operands)]
+    groups: dict[frozenset[str], list[Expr]] = {}
+    for operand in operands:
+        groups.setdefault(operand.free, []).append(operand)
+    return list(map(product, groups.values()))

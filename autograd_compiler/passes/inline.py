@@ -1,0 +1,251 @@
+"""Store or recompute: putting a definition in place of its reads, where that costs less.
+
+Definitions are judged from the last to the first, so each sees the loops that its values finally
+land in. Storing one costs a pass to write it and a pass for each reader. Inlining it costs its
+arithmetic at every step that reads it, and a pass over each operand that a reader did not have.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from autograd_compiler.ir import expr as ex
+from autograd_compiler.ir.expr import Apply, Expr, Read, Reduce, Tensor
+from autograd_compiler.ir.mutator import Mutator, index_names
+from autograd_compiler.ir.node import walk
+from autograd_compiler.ir.program import Definition, Program, Scan
+from autograd_compiler.passes.build import prune
+from autograd_compiler.passes.cost import Model
+from autograd_compiler.passes.dataflow import readers_of
+from autograd_compiler.passes.guards import apart
+from autograd_compiler.passes.scope import Scope, evaluations, map_definitions, scope_of
+from autograd_compiler.passes.simplify import keeps_checks
+from autograd_compiler.passes.terms import (
+    contains,
+    depth,
+    element_at,
+    printed_length,
+    scatters,
+    tensors_read,
+)
+
+# Bounds on a statement that inlining makes. They keep it printable, and the passes linear.
+LONGEST_BODY, DEEPEST_BODY = 300, 40
+LOOP_OVERHEAD = 16
+SHORT_SUM = 4
+
+
+@dataclass(frozen=True)
+class Use:
+    reader: Definition
+    read: Read
+    scope: Scope
+
+
+class Inliner:
+    """A program's definitions and who reads them, kept up to date as they are inlined."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = prune(program)
+        self.model = Model(program)
+        self.definitions = {each.tensor: each for each in self.program.definitions}
+        self.outputs = set(program.outputs)
+        self.scans: dict[Tensor, Scan] = {
+            each.tensor: scan
+            for scan in self.program.statements
+            if isinstance(scan, Scan)
+            for each in scan.definitions
+        }
+        self._places = {tensor: place for place, tensor in enumerate(self.definitions)}
+        self._readers = readers_of(self.program.definitions)
+
+    def run(self, choose: Callable[[Definition, list[Use]], list[Definition] | None]) -> Program:
+        """Offers each definition to `choose`, which gives its new readers or None to keep it."""
+        for tensor in reversed(list(self.definitions)):
+            definition = self.definitions[tensor]
+            uses = self._uses(definition)
+            for reader in (uses and choose(definition, uses)) or ():
+                self.definitions[reader.tensor] = reader
+                for operand in tensors_read(reader.body):
+                    self._readers.setdefault(operand, set()).add(reader.tensor)
+            if tensor not in self.outputs and uses and not self._still_read(tensor):
+                for operand in tensors_read(definition.body):
+                    self._readers[operand].discard(tensor)
+        return prune(map_definitions(self.program, lambda each: self.definitions[each.tensor]))
+
+    def _still_read(self, tensor: Tensor) -> bool:
+        readers = (self.definitions[reader] for reader in self._readers[tensor])
+        return any(tensor in tensors_read(reader.body) for reader in readers)
+
+    def _uses(self, definition: Definition) -> list[Use]:
+        """The reads of the definition, or none if it cannot stand in for them all."""
+        tensor = definition.tensor
+        readers = sorted(self._readers.get(tensor, ()), key=self._places.__getitem__)
+        if readers and self._places[readers[0]] <= self._places[tensor]:
+            return []  # the state of a scan
+        if tensor.integer != ex.is_integer(definition.body) and tensor.integer:
+            return []
+        uses = {
+            (reader, node, scope.axes): Use(reader, node, scope)
+            for reader in map(self.definitions.__getitem__, readers)
+            for node, scope in evaluations(
+                reader.body, scope_of(reader), lambda node: tensor in tensors_read(node)
+            )
+            if isinstance(node, Read) and node.tensor is tensor
+        }
+        found = list(uses.values())
+        return found if all(keeps_checks(definition, use.read) for use in found) else []
+
+    def inlined(self, definition: Definition, uses: list[Use]) -> list[Definition] | None:
+        """The readers with the definition in place of its reads, unless one grows too long."""
+        readers = list(dict.fromkeys(use.reader for use in uses))
+        if contains(definition.body, Reduce):
+            # One spelling in every reader lets the back end compute it once for them all.
+            taken = index_names(*readers).union(*(reader.indices for reader in readers))
+            definition = _RenameBound(taken).definition(definition)
+        results = list(map(_Expand(definition).definition, readers))
+        for before, after in zip(readers, results, strict=True):
+            if isinstance(before.body, Read):
+                continue
+            if printed_length(after.body) > max(LONGEST_BODY, printed_length(before.body)):
+                return None
+            if depth(after.body) > max(DEEPEST_BODY, depth(before.body)):
+                return None
+        return results
+
+    def is_read_once(self, definition: Definition, uses: list[Use]) -> bool:
+        """Whether inlining would compute no element twice."""
+        steps = self.model.steps(uses[0].scope)
+        is_private = len(uses) == 1 and definition.tensor not in self.outputs
+        return is_private and steps <= self.model.elements(definition.tensor)
+
+    def can_nest(self, definition: Definition, use: Use) -> bool:
+        """Whether a definition with a reduction may move into its one reader."""
+        if self.scans.get(definition.tensor) is not self.scans.get(use.reader.tensor):
+            return False
+        names = [subscript.bare for subscript in use.read.subscripts]
+        if use.scope.guards or None in names or len(set(names)) < len(names):
+            return False
+        if use.reader.body is use.read:
+            return not scatters(definition.body) or use.read.tensor.shape == use.reader.tensor.shape
+        return not scatters(definition.body) and not ex.is_integer(definition.body)
+
+    def saving(self, definition: Definition, uses: list[Use]) -> float:
+        """How much less it costs to recompute the definition at each use than to store it."""
+        model, tensor = self.model, definition.tensor
+        elements, work = model.elements(tensor), model.operations(definition)
+        each = work / elements - 1 if elements else 0
+        operands = sorted(tensors_read(definition.body), key=lambda operand: operand.name)
+        steps: dict[Definition, float] = {}
+        for use in uses:
+            steps[use.reader] = steps.get(use.reader, 0) + model.steps(use.scope)
+        saving = 0.0
+        if tensor not in self.outputs:
+            saving += LOOP_OVERHEAD + work + model.traffic(tensor)
+            saving += sum(model.traffic(operand, work) for operand in operands)
+        for reader, count in steps.items():
+            new = (operand for operand in operands if operand not in tensors_read(reader.body))
+            saving += count + model.traffic(tensor, count)
+            saving -= count * each + sum(model.traffic(operand, count * each) for operand in new)
+        return saving
+
+
+def gather(program: Program) -> Program:
+    """Inlines whatever is read just once, so that algebra sees whole formulas."""
+    inliner = Inliner(program)
+
+    def choose(definition: Definition, uses: list[Use]) -> list[Definition] | None:
+        if not inliner.is_read_once(definition, uses):
+            return None
+        if contains(definition.body, Reduce) and not inliner.can_nest(definition, uses[0]):
+            return None
+        return inliner.inlined(definition, uses)
+
+    return inliner.run(choose)
+
+
+def inline(program: Program, recompute: bool = True) -> Program:
+    """Decides what is stored. A statement is left with one reduction, unless that is vast."""
+    twins = paired_extremes(program)
+
+    def choose(definition: Definition, uses: list[Use]) -> list[Definition] | None:
+        body = definition.body
+        if definition.tensor in twins:
+            return None  # it shares a loop with its `argmax`
+        once = inliner.is_read_once(definition, uses)
+        if contains(body, Reduce):
+            fits = once and inliner.can_nest(definition, uses[0])
+            if fits and not contains(uses[0].reader.body, Reduce):
+                return inliner.inlined(definition, uses)
+            if not inliner.model.is_vast(definition.tensor) or not _is_pairwise(body):
+                return None
+        elif not once and _would_shift_a_peak(definition, uses):
+            return None
+        if once or weighing and inliner.saving(definition, uses) > 0:
+            return inliner.inlined(definition, uses)
+        return None
+
+    # The first round joins each definition to its private operands, to be judged as one.
+    for weighing in (False, True) if recompute else (False,):  # noqa: B007
+        inliner = Inliner(program)
+        program = inliner.run(choose)
+    return program
+
+
+def paired_extremes(program: Program) -> set[Tensor]:
+    """Each `max` and `argmax` (or `min` and `argmin`) that one loop finds together."""
+    groups: dict[tuple[object, ...], list[Tensor]] = {}
+    for each in program.definitions:
+        if isinstance(each.body, Reduce) and each.body.op in ("max", "argmax", "min", "argmin"):
+            key = each.body.op.removeprefix("arg"), each.body.axes, each.body.body
+            groups.setdefault(key, []).append(each.tensor)
+    return {tensor for group in groups.values() if len(group) > 1 for tensor in group}
+
+
+def _is_pairwise(body: Expr) -> bool:
+    """Whether the body's reductions are short enough to unroll inside another loop."""
+    reductions = [node for node in walk(body) if isinstance(node, Reduce)]
+    return all(
+        node.op == "sum"
+        and not scatters(node)
+        and len(node.axes) == 1
+        and (node.axes[0].extent.value or SHORT_SUM + 1) <= SHORT_SUM
+        for node in reductions
+    )
+
+
+def _would_shift_a_peak(definition: Definition, uses: list[Use]) -> bool:
+    """`s - max(s)` must be exactly 0 at the peak, and is not if `s` is fused into an FMA."""
+    is_product = isinstance(definition.body, Apply) and definition.body.op == "*"
+    return is_product and any(
+        isinstance(node, Reduce)
+        and node.op in ("max", "min", "logsumexp")
+        and node.body is use.read
+        for use in uses
+        for node in walk(use.reader.body)
+    )
+
+
+class _Expand(Mutator):
+    def __init__(self, definition: Definition) -> None:
+        super().__init__()
+        self.expanded = definition
+
+    def rewrite_expr(self, node: Expr) -> Expr:
+        if self.expanded.tensor not in tensors_read(node):
+            return node
+        node = super().rewrite_expr(node)
+        if isinstance(node, Read) and node.tensor is self.expanded.tensor:
+            return element_at(self.expanded, node)
+        return node
+
+
+class _RenameBound(Mutator):
+    def __init__(self, taken: set[str]) -> None:
+        super().__init__()
+        self.taken = taken
+
+    def rewrite_expr(self, node: Expr) -> Expr:
+        node = super().rewrite_expr(node)
+        return apart(node, self.taken) if isinstance(node, Reduce) else node
