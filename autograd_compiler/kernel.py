@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from autograd_compiler import frontends
 from autograd_compiler.errors import ArgumentError
+from autograd_compiler.frontends.operation import Operator
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.program import Program
 from autograd_compiler.runtime import derivations
@@ -66,10 +67,11 @@ class Kernel:
         self.program = variants.program
         self.inputs = tuple(tensor.name for tensor in self.program.inputs)
         self.outputs = tuple(tensor.name for tensor in self.program.outputs)
-        self.sizes = self.program.sizes
+        self.sizes, self.settings = self.program.sizes, variants.settings
         dtype = "int" if variants.settings.integer_data else None
         self._caller = Caller(self.program, variants.function_for, dtype, optional)
         self._variants, self._optional, self._derived = variants, optional, derived
+        self._operator = Operator(variants, self._caller.signature)
         self._kernels: dict[Variants, Kernel] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -82,7 +84,7 @@ class Kernel:
                 return results
         call = frontends.frontend_for((*args, *kwargs.values()))
         if call is not None:
-            return call(self._variants, caller.signature, args, kwargs)
+            return call(self._operator, args, kwargs)
         if type(first) is ndarray:
             return caller.finish(results, args, kwargs)
         return caller.call(args, kwargs)
@@ -124,7 +126,7 @@ class Kernel:
             if name not in self.sizes:
                 raise unknown_name(name, "size", self.sizes)
         values = {name: as_size(name, value) for name, value in sizes.items()}
-        variants = Variants(bind_sizes(self.program, values), self._variants.settings)
+        variants = Variants(bind_sizes(self.program, values), self.settings)
         return _assemble(variants, self._optional, self._derived)
 
     def _wrt(self, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -159,8 +161,7 @@ class Kernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled code stays behind: the other process may be on another CPU."""
-        settings = self._variants.settings
-        return _restore, (pickled(self.program), settings, self._optional, self._derived)
+        return _restore, (pickled(self.program), self.settings, self._optional, self._derived)
 
     def __deepcopy__(self, memo: object) -> Kernel:
         return self

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd_compiler.errors import ArgumentError
+from autograd_compiler.errors import ArgumentError, did_you_mean
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.program import Program
 from autograd_compiler.runtime.plans import Slot
@@ -67,11 +66,7 @@ def signature_of(program: Program, optional: Iterable[str] = ()) -> Signature:
 
 
 def unknown_name(name: object, role: str, known: Collection[str]) -> ArgumentError:
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
-    if near := get_close_matches(str(name).lower(), by_lower_case, n=1):
-        hint = f"did you mean `{by_lower_case[near[0]]}`?"
-    else:
-        hint = f"it has {', '.join(known) or 'none'}"
+    hint = did_you_mean(str(name), known) or f"it has {', '.join(known) or 'none'}"
     return ArgumentError(f"the kernel has no {role} `{name}`", hint=hint)
 
 

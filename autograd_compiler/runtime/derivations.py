@@ -3,6 +3,8 @@
 Each imports its pass when it runs, so a process that finds the result in the cache imports none.
 """
 
+from dataclasses import replace
+
 from autograd_compiler.ir.program import Program
 
 Names = tuple[str, ...]
@@ -42,3 +44,9 @@ def batch(program: Program, batched: Names) -> Program:
     from autograd_compiler.passes import batch
 
     return batch.batch(program, batched)
+
+
+def without_unread_inputs(program: Program, kept_last: int) -> Program:
+    read = {read.tensor for definition in program.definitions for read in definition.reads}
+    read.update(program.inputs[len(program.inputs) - kept_last :])
+    return replace(program, inputs=tuple(tensor for tensor in program.inputs if tensor in read))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_compiler.emit import Status
+from autograd_compiler.status import Status
 from autograd_compiler.errors import ArgumentError, Error
 from autograd_compiler.ir.expr import Read
 from autograd_compiler.ir.index import Checked, Lookup

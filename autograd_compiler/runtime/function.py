@@ -6,11 +6,13 @@ import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from autograd_compiler.errors import Error
 from autograd_compiler.ir.expr import Tensor
-from autograd_compiler.ir.mutator import BindSizes
+from autograd_compiler.ir.index import Size
+from autograd_compiler.ir.points import Point, value_at
+from autograd_compiler.options import Options
 from autograd_compiler.ir.program import Program
 from autograd_compiler.runtime import native
 from autograd_compiler.runtime.arguments import dtype_of
@@ -18,9 +20,6 @@ from autograd_compiler.runtime.caller import Caller
 from autograd_compiler.runtime.plans import Kind, Slot, pack_plan
 from autograd_compiler.runtime.storage import digest_of
 from autograd_compiler.runtime.toolchain import generated_library, open_library
-
-if TYPE_CHECKING:
-    from autograd_compiler.pipeline import Options
 
 
 class Function:
@@ -92,7 +91,7 @@ def load_function(program: Program, source: str, dtype: str) -> Function:
 
 
 def generated_source(program: Program, options: Options) -> str:
-    from autograd_compiler.pipeline import generate
+    from autograd_compiler.pipeline import generate  # a cache hit imports no pass
 
     return generate(program, options).source
 
@@ -103,8 +102,8 @@ def anonymous(program: Program) -> Program:
 
 
 def shape_of(tensor: Tensor, sizes: Mapping[str, int]) -> tuple[int, ...]:
-    bind = BindSizes(sizes)
-    return tuple(bind.index(extent).offset for extent in tensor.shape)
+    point: Point = {Size(name): value for name, value in sizes.items()}
+    return tuple(value_at(extent, point) for extent in tensor.shape)
 
 
 def _entry_points(program: Program) -> str:

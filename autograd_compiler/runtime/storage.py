@@ -9,6 +9,7 @@ from typing import Any
 
 from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.program import Program
+from autograd_compiler.limits import make_room
 
 
 def pickled(value: Any) -> bytes:
@@ -17,11 +18,16 @@ def pickled(value: Any) -> bytes:
     The nodes go first, children before parents, so pickle finds each child in its memo.
     """
     programs = value if isinstance(value, tuple) else (value,)
-    return pickle.dumps(([list(_bottom_up(_roots(program))) for program in programs], value))
+    depths: dict[Node, int] = {}
+    for node in _bottom_up([root for program in programs for root in _roots(program)]):
+        depths[node] = 1 + max((depths[child] for child in node.children), default=0)
+    return pickle.dumps((list(depths), max(depths.values()), value))
 
 
 def unpickled(data: bytes) -> Any:
-    return pickle.loads(data)[1]
+    _, depth, value = pickle.loads(data)
+    make_room(depth)  # as reading the text would have
+    return value
 
 
 def digest_of(program: Program) -> str:
@@ -34,6 +40,7 @@ def digest_of(program: Program) -> str:
         [len(group) for group in (program.inputs, program.outputs, program.statements)],
         [digests[root] for root in roots],
         [(need.message, need.span) for need in program.requirements],
+        list(dict.fromkeys(need.span.text for need in program.requirements if need.span)),
     )
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
