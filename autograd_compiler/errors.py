@@ -19,8 +19,9 @@ class Span:
 
     @property
     def source(self) -> str:
-        """The characters themselves, on one line."""
-        return " ".join(self.text[self.start : self.stop].split())
+        """The characters themselves, on one line and without comments."""
+        lines = self.text[self.start : self.stop].split("\n")
+        return " ".join(word for line in lines for word in line.partition("#")[0].split())
 
     def through(self, last: Span) -> Span:
         return Span(self.origin, self.text, self.start, last.stop)

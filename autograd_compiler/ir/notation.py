@@ -14,10 +14,10 @@ from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Axis, Expr, Read, Tensor
 from autograd_compiler.ir.index import ZERO, Index
-from autograd_compiler.ir.mutator import Mutator, index_names
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.points import uses_data
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement, fresh_name
+from autograd_compiler.ir.renaming import Rename, bound_names, fresh_names
 
 CONSTANTS = {"inf": math.inf, "pi": math.pi}
 
@@ -29,13 +29,9 @@ def with_plain_names(program: Program) -> Program:
     that is read once an output has taken its name."""
     scalars = {tensor.name for tensor in program.tensors if not tensor.shape}
     reserved = {*program.sizes, *scalars, *CONSTANTS}
-    used = index_names(*program.statements)
-    used.update(name for definition in program.definitions for name in definition.indices)
+    used = bound_names(program)
     taken = reserved | used | {tensor.name for tensor in program.tensors}
-    indices = {}
-    for name in sorted(used & reserved):
-        indices[name] = fresh_name(name, taken)
-        taken.add(indices[name])
+    indices = fresh_names(used & reserved, taken)
     copies = []
     tensors = {}
     for definition in _overwriting_too_soon(program):
@@ -46,7 +42,7 @@ def with_plain_names(program: Program) -> Program:
         copies.append(Definition(output, names, tensors[output][map(ix.var, names)]))
     if not indices and not tensors:
         return program
-    statements = map(_Rename(indices, tensors).statement, program.statements)
+    statements = map(Rename(indices, tensors).statement, program.statements)
     return replace(program, statements=(*statements, *copies))
 
 
@@ -63,34 +59,6 @@ def _overwriting_too_soon(program: Program) -> Iterator[Definition]:
             if old := inputs.get(definition.tensor.name):
                 if last_read.get(old, -1) >= place + isinstance(statement, Definition):
                     yield definition
-
-
-class _Rename(Mutator):
-    def __init__(self, indices: dict[str, str], tensors: dict[Tensor, Tensor]) -> None:
-        super().__init__()
-        self.indices, self.tensors = indices, tensors
-
-    def rewrite_atom(self, atom: ix.Atom) -> Index:
-        if isinstance(atom, ix.Var):
-            return ix.var(self.indices.get(atom.name, atom.name))
-        return super().rewrite_atom(atom)
-
-    def tensor(self, tensor: Tensor) -> Tensor:
-        return self.tensors.get(tensor, tensor)
-
-    def axis(self, axis: Axis) -> Axis:
-        name = self.indices.get(axis.name, axis.name)
-        return Axis(name, self.index(axis.start), self.index(axis.stop))
-
-    def definition(self, node: Definition) -> Definition:
-        names = tuple(self.indices.get(name, name) for name in node.indices)
-        return Definition(self.tensor(node.tensor), names, self.expr(node.body))
-
-    def statement(self, node: Statement) -> Statement:
-        node = super().statement(node)
-        if isinstance(node, Scan):
-            node = node.replace(index=self.indices.get(node.index, node.index))
-        return node
 
 
 def needing_shapes(statement: Statement) -> set[Tensor]:

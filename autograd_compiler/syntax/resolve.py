@@ -1,0 +1,354 @@
+"""Decides what each name is: a size, an index or a tensor, and which assignment of that tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from autograd_compiler import limits
+from autograd_compiler.errors import ProgramError, Span, counted
+from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.notation import CONSTANTS
+from autograd_compiler.syntax import functions, implicit, integers, tree
+from autograd_compiler.syntax.scope import Scope, fixed_integer, number
+from autograd_compiler.syntax.terms import (
+    Argument,
+    Assign,
+    Block,
+    Callee,
+    Counter,
+    Element,
+    Fold,
+    Invoke,
+    Loop,
+    Operation,
+    Term,
+    Variable,
+    Whole,
+    bare_axes,
+)
+from autograd_compiler.syntax.tree import Mention, Phrase
+from autograd_compiler.syntax.unknowns import Kind
+
+Loops = Mapping[str, Loop]
+
+
+class Definitions(Protocol):
+    """The `def`s that a function can call."""
+
+    integer_data: bool
+
+    def names(self) -> list[str]: ...
+    def find(self, name: str) -> tree.Function | None: ...
+    def size_parameters(self, function: tree.Function) -> list[str]: ...
+    def callee(self, call: tree.Call, literals: dict[str, Index]) -> Callee: ...
+
+
+def resolve_block(
+    item: tree.Assignment | tree.Recurrence, scope: Scope, defs: Definitions
+) -> Block:
+    if isinstance(item, tree.Assignment):
+        block = Block([])
+        _Statement(item, block, {}, scope, defs).resolve()
+        return block
+    _check_index_name(item.index, item.span, scope)
+    block = Block([], Loop(item.index, item.span), item.reverse)
+    targets = [target for assignment in item.body for target in assignment.targets]
+    for target in targets:
+        if item.index not in map(tree.bare_name, target.args):
+            raise ProgramError(
+                f"a tensor assigned in a `scan` needs `{item.index}` as a subscript",
+                [(target.span, ""), (item.span, "")],
+                f"keep a value for each step, as in `{target.name}[{item.index}, …]`, "
+                "or move the statement out",
+            )
+    # A read of an earlier step sees the block's last assignment, even from above it.
+    final = {target.name: (target, scope.version(target)) for target in targets}
+    for assignment in item.body:
+        _Statement(assignment, block, final, scope, defs).resolve()
+    return block
+
+
+def _check_index_name(name: str, span: Span, scope: Scope) -> None:
+    if name in scope.sizes or name in CONSTANTS:
+        what = "a size" if name in scope.sizes else "a constant"
+        message = f"`{name}` is {what}, so it cannot be an index"
+        raise ProgramError(message, [(span, "")], "choose another name")
+
+
+class _Statement:
+    """Adds one assignment's steps to its block."""
+
+    def __init__(
+        self,
+        source: tree.Assignment,
+        block: Block,
+        final: dict[str, tuple[Mention, Variable]],
+        scope: Scope,
+        defs: Definitions,
+    ) -> None:
+        self.source, self.block, self.final, self.scope, self.defs = (
+            source,
+            block,
+            final,
+            scope,
+            defs,
+        )
+        phrases = list(tree.descend(*source.targets, source.value))
+        self.calls = [p for p in phrases if isinstance(p, tree.Call) and defs.find(p.name)]
+        subscripts = [arg for p in phrases if isinstance(p, Mention) for arg in p.args]
+        self.index_names = {p.name for p in phrases if isinstance(p, tree.Binder)}
+        self.index_names.update(
+            name for name in tree.names_in_integers(*subscripts) if not self.is_integer_scalar(name)
+        )
+        self.index_names.update(filter(None, map(tree.bare_name, source.targets[0].args)))
+        self.unbound: dict[str, Loop] = {}  # those on the left, then those that are summed
+        self.left: dict[str, Loop] = {block.time.name: block.time} if block.time else {}
+
+    def is_integer_scalar(self, name: str) -> bool:
+        """After `m = argmax[k](X[k])`, `X[m]` is one element, and not a sum over a new index."""
+        known = self.scope.current.get(name) or self.scope.parameters.get(name)
+        return known is not None and known.integer and not known.shape
+
+    def resolve(self) -> None:
+        first, value = self.source.targets[0], self.source.value
+        subscripts = tuple(self.integer(arg, self.left) for arg in first.args)
+        self.left |= self.unbound
+        self.unbound = {}
+        if self.calls:
+            self.check_slices(subscripts)
+            self.leading = subscripts
+        if value in self.calls:
+            assert isinstance(value, tree.Call)
+            variables = [self.version(target) for target in self.source.targets]
+            self.invoke(value, variables, [target.span for target in self.source.targets])
+        else:
+            if len(self.source.targets) > 1:
+                if isinstance(value, tree.Call):
+                    functions.check_call(value, self.defs.names())
+                message = "only a call of a `def` has several results"
+                raise ProgramError(message, [(self.source.span, "")], "write a statement for each")
+            variables = [self.version(first)]
+            self.assign(variables[0], subscripts)
+        if self.calls and self.unbound:
+            stray = next(iter(self.unbound.values()))
+            raise ProgramError(
+                f"`{stray.name}` is not on the left of this call",
+                [(stray.span, "")],
+                "pass a whole tensor by its bare name, or call once for each slice: `Y[n] = f(X[n])`",
+            )
+        for variable in variables:
+            self.scope.assign(variable)
+
+    def version(self, target: Mention) -> Variable:
+        if target.bare and (
+            target.name in CONSTANTS or target.name in self.scope.sizes and not self.calls
+        ):
+            what = "a constant" if target.name in CONSTANTS else "a size"
+            message = f"`{target.name}` is {what}, so it cannot be assigned"
+            raise ProgramError(message, [(target.span, "")], "choose another name")
+        last, variable = self.final.get(target.name, (None, None))
+        return variable if variable and last is target else self.scope.version(target)
+
+    def assign(self, variable: Variable, subscripts: tuple[Term, ...]) -> None:
+        span, loops = self.source.targets[0].span, tuple(self.left.values())
+        if self.calls:  # H = tanh(dense(X, W, b)) holds for every element of the call's result
+            trailing = self.new_loops(
+                len(self.callee(self.calls[0]).program.outputs[0].shape), span
+            )
+            value = self.term(self.source.value, self.left, trailing)
+            loops += trailing
+            subscripts += tuple(Counter(span, (), loop) for loop in trailing)
+        else:
+            value = self.terms(self.source.value)
+        self.scope.give_rank(variable, len(subscripts), span)
+        variable.integer |= integers.computes_integer(value)
+        self.block.steps.append(Assign(loops, Element(span, subscripts, variable), value))
+
+    def terms(self, phrase: Phrase) -> Term:
+        if isinstance(phrase, tree.Operator) and phrase.op in ("+", "-"):
+            return Operation(phrase.span, tuple(map(self.terms, phrase.args)), phrase.op)
+        term = self.term(phrase, self.left)
+        if len(term.free) > len(self.left):
+            limits.check(len(term.free), limits.INDICES, "indices at one place", phrase.span)
+        return implicit.summed(term, self.unbound.values())
+
+    def integer(self, phrase: Phrase, loops: Loops) -> Term:
+        term = self.term(phrase, loops)
+        integers.require_integers(term)
+        return term
+
+    def term(self, phrase: Phrase, loops: Loops, trailing: Sequence[Loop] = ()) -> Term:
+        """In a call, a tensor short of subscripts gets the `trailing` indices."""
+        span = phrase.span
+        match phrase:
+            case tree.Number(value=value):
+                return self.number(span, value)
+            case Mention():
+                return self.name(phrase, loops, trailing)
+            case tree.Reduction():
+                return self.fold(phrase, loops)
+            case tree.Call() if phrase in self.calls:
+                result = Variable(phrase.name, span)
+                self.invoke(phrase, [result], [span])
+                self.scope.assigned.append(result)
+                return self.element(result, span, self.leading, trailing)
+            case tree.Call(name=op):
+                functions.check_call(phrase, self.defs.names())
+                if self.defs.integer_data:
+                    functions.check_whole(op, span)
+            case tree.Operator(op=op):
+                pass
+            case _:
+                return self.term(phrase.args[0], loops, trailing)
+        args = tuple(self.term(arg, loops, trailing) for arg in phrase.args)
+        if op == "pad" and not isinstance(args[0], Element):
+            hint = "pad each read, as in `pad(X[i-1], 0.0) * W[i]`"
+            raise ProgramError("`pad` takes a read of a tensor", [(args[0].span, "")], hint)
+        return Operation(span, args, op)
+
+    def number(self, span: Span, value: int | float) -> Term:
+        if self.defs.integer_data:
+            functions.check_whole(value, span)
+        return number(span, value)
+
+    def name(self, mention: Mention, loops: Loops, trailing: Sequence[Loop]) -> Term:
+        name, span = mention.name, mention.span
+        if mention.bare:
+            if name in self.scope.sizes and not (trailing and self.is_tensor(name)):
+                return Whole(span, (), self.scope.sizes[name])
+            if name in CONSTANTS:
+                return self.number(span, CONSTANTS[name])
+            if name in loops and not (trailing and self.is_tensor(name)):
+                return Counter(span, (), loops[name])
+            if name in self.index_names:
+                return Counter(span, (), self.unbound.setdefault(name, Loop(name, span)))
+        return self.read(mention, loops, trailing)
+
+    def is_tensor(self, name: str) -> bool:
+        return name in self.scope.current or name in self.scope.parameters or name in self.final
+
+    def read(
+        self, mention: Mention, loops: Loops, trailing: Sequence[Loop], exact: bool = False
+    ) -> Element:
+        subscripts = tuple(self.integer(arg, loops) for arg in mention.args)
+        variable = self.recurrent(mention, subscripts) or self.scope.read(mention)
+        return self.element(variable, mention.span, subscripts, trailing, exact)
+
+    def recurrent(self, mention: Mention, subscripts: Sequence[Term]) -> Variable | None:
+        """In a `scan`, which assignment of one of the block's own tensors a read sees."""
+        if mention.name not in self.final or self.block.time is None:
+            return None
+        for target in reversed(list(self.block.targets)):
+            if target.variable is self.scope.current.get(mention.name):
+                axis = bare_axes(target)[self.block.time]
+                step = subscripts[axis] if axis < len(subscripts) else None
+                if isinstance(step, Counter) and step.loop is self.block.time:
+                    return target.variable
+                break
+        return self.final[mention.name][1]
+
+    def element(
+        self,
+        variable: Variable,
+        span: Span,
+        subscripts: tuple[Term, ...],
+        trailing: Sequence[Loop],
+        exact: bool = False,
+    ) -> Element:
+        """Unless `exact`, a tensor that is known to need no more subscripts is broadcast."""
+        if exact or not variable.has_rank or len(variable.shape) != len(subscripts):
+            subscripts += tuple(Counter(span, (), loop) for loop in trailing)
+        self.scope.give_rank(variable, len(subscripts), span)
+        return Element(span, subscripts, variable)
+
+    def fold(self, phrase: tree.Reduction, loops: Loops) -> Term:
+        functions.check_reduction(phrase)
+        if self.defs.integer_data:
+            functions.check_whole(phrase.op, phrase.span)
+        own = []
+        for binder in phrase.binders:
+            _check_index_name(binder.name, binder.span, self.scope)
+            own.append(
+                Loop(binder.name, binder.span, tuple(self.integer(b, loops) for b in binder.args))
+            )
+            loops = {**loops, binder.name: own[-1]}
+            limits.check(len(loops), limits.INDICES, "indices at one place", binder.span)
+        return Fold(phrase.span, (self.term(phrase.args[0], loops),), phrase.op, tuple(own))
+
+    def check_slices(self, subscripts: Sequence[Term]) -> None:
+        first, *others = self.source.targets
+        names = [tree.bare_name(arg) for arg in first.args]
+        if len(self.left) != len(names) or not all(isinstance(s, Counter) for s in subscripts):
+            message = "the subscripts of a call's result must be distinct bare indices"
+            raise ProgramError(message, [(first.span, "")], "assign the call to a tensor first")
+        seen = {first.name}
+        for other in others:
+            if [tree.bare_name(arg) for arg in other.args] != names:
+                labels = [(first.span, ""), (other.span, "")]
+                raise ProgramError("a call's results must have the same subscripts", labels)
+            if other.name in seen:
+                raise ProgramError(f"`{other.name}` is assigned twice at once", [(other.span, "")])
+            seen.add(other.name)
+
+    def new_loops(self, rank: int, span: Span) -> tuple[Loop, ...]:
+        return tuple(Loop("ijklmn"[n % 6], span) for n in range(rank))
+
+    def given(self, call: tree.Call) -> tuple[dict[str, Phrase], dict[str, Index]]:
+        """The argument for each parameter, and the values of those that are sizes."""
+        function = self.defs.find(call.name)
+        assert function is not None
+        names = [parameter.name for parameter in function.inputs]
+        if len(names) != len(call.args):
+            raise ProgramError(
+                f"`{call.name}` takes {counted(len(names), 'argument')}, not {len(call.args)}",
+                [(call.span, ""), (function.span, "defined here")],
+                f"write `{call.name}({', '.join(names)})`",
+            )
+        given = dict(zip(names, call.args, strict=True))
+        sizes = self.defs.size_parameters(function)
+        return given, {name: fixed_integer(self.term(given[name], self.left)) for name in sizes}
+
+    def callee(self, call: tree.Call) -> Callee:
+        sizes = self.given(call)[1]
+        return self.defs.callee(call, {name: n for name, n in sizes.items() if n.value is not None})
+
+    def invoke(self, call: tree.Call, results: Sequence[Variable], spans: Sequence[Span]) -> None:
+        callee, (given, sizes) = self.callee(call), self.given(call)
+        outputs = callee.program.outputs
+        if len(outputs) != len(results):
+            raise ProgramError(
+                f"`{call.name}` has {counted(len(outputs), 'result')}, not {len(results)}",
+                [(call.span, "")],
+                f"write `{', '.join(output.name for output in outputs)} = {call.span.source};`",
+            )
+        for name in callee.program.sizes:
+            sizes.setdefault(name, self.scope.unknowns.new(Kind.CALLEE, name))
+        arguments = []
+        for parameter in callee.program.inputs:
+            phrase = given[parameter.name]
+            trailing = self.new_loops(len(parameter.shape), phrase.span)
+            try:
+                value = self.argument(phrase, trailing)
+            except ProgramError as error:
+                if error.labels[0][0] == phrase.span and isinstance(phrase, Mention):
+                    axes = counted(len(trailing), "axis", "axes")
+                    error.labels += (
+                        (callee.spans[parameter][-1], f"`{call.name}` takes {axes} here"),
+                    )
+                raise
+            if parameter.integer:
+                integers.require_integers(value)
+            arguments.append(Argument(parameter, trailing, value))
+        for result, output, span in zip(results, outputs, spans, strict=True):
+            self.scope.give_rank(result, len(self.leading) + len(output.shape), span)
+            result.integer |= output.integer
+        loops = tuple(s.loop for s in self.leading if isinstance(s, Counter))
+        targets = tuple(Element(s, self.leading, r) for r, s in zip(results, spans, strict=True))
+        self.block.steps.append(Invoke(call.span, callee, sizes, loops, tuple(arguments), targets))
+
+    def argument(self, phrase: Phrase, trailing: Sequence[Loop]) -> Term:
+        is_constant = tree.bare_name(phrase) in CONSTANTS
+        if isinstance(phrase, Mention) and trailing and not is_constant:
+            return self.read(phrase, self.left, trailing, exact=True)
+        return self.term(phrase, self.left, trailing)

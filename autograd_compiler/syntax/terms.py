@@ -1,0 +1,158 @@
+"""A program once each name is known for what it is, but before shapes and ranges are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from autograd_compiler.errors import Span
+from autograd_compiler.ir.expr import Tensor
+from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.program import Program
+
+
+@dataclass(eq=False)
+class Variable:
+    """A tensor as it is from one assignment to the next. Its shape may hold unknowns."""
+
+    name: str
+    span: Span  # where its shape, or at least its rank, comes from
+    is_input: bool = False
+    shape: tuple[Index, ...] = ()
+    has_rank: bool = False
+    declared: bool = False
+    used: bool = False
+    integer: bool = False
+    earlier: Variable | None = None  # what the name meant before
+    taken: dict[int, tuple[str, Span]] = field(default_factory=dict)  # an axis's first bare index
+
+
+@dataclass(eq=False)
+class Loop:
+    """An index. `ranges` finds its extent, unless its bounds are written."""
+
+    name: str
+    span: Span
+    bounds: tuple[Term, ...] = ()
+    extent: Index | None = None
+
+
+@dataclass(eq=False)
+class Term:
+    span: Span
+    args: tuple[Term, ...]
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return self.args
+
+    @cached_property
+    def free(self) -> frozenset[Loop]:
+        return frozenset().union(*(part.free for part in self.parts))
+
+
+@dataclass(eq=False)
+class Real(Term):
+    value: float
+
+
+@dataclass(eq=False)
+class Whole(Term):
+    """An integer literal or a size."""
+
+    index: Index
+
+
+@dataclass(eq=False)
+class Counter(Term):
+    loop: Loop
+
+    @cached_property
+    def free(self) -> frozenset[Loop]:
+        return frozenset((self.loop,))
+
+
+@dataclass(eq=False)
+class Element(Term):
+    """An element of a tensor. The `args` are its subscripts."""
+
+    variable: Variable
+
+
+@dataclass(eq=False)
+class Operation(Term):
+    op: str  # a key of `OPS`, or "pad" or "int"
+
+
+@dataclass(eq=False)
+class Fold(Term):
+    op: str  # a key of `REDUCTIONS`
+    loops: tuple[Loop, ...]
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return (*(bound for loop in self.loops for bound in loop.bounds), *self.args)
+
+    @cached_property
+    def free(self) -> frozenset[Loop]:
+        return frozenset().union(*(part.free for part in self.parts)).difference(self.loops)
+
+
+@dataclass(eq=False)
+class Assign:
+    loops: tuple[Loop, ...]  # those on the left
+    target: Element
+    value: Term
+
+
+@dataclass(frozen=True)
+class Callee:
+    """A `def` as a program, and for each parameter where each axis, then the rank, comes from."""
+
+    program: Program
+    spans: dict[Tensor, tuple[Span, ...]]
+
+
+@dataclass(eq=False)
+class Argument:
+    """The parameter's element at `loops` is `value`."""
+
+    parameter: Tensor
+    loops: tuple[Loop, ...]
+    value: Term
+
+
+@dataclass(eq=False)
+class Invoke:
+    """A call, made once for each value of `loops`. They are the leading axes of each target."""
+
+    span: Span
+    callee: Callee
+    sizes: dict[str, Index]  # the callee's sizes, in the caller's terms
+    loops: tuple[Loop, ...]
+    arguments: tuple[Argument, ...]
+    targets: tuple[Element, ...]
+
+
+@dataclass(eq=False)
+class Block:
+    """Steps whose shapes are inferred together: those of one statement, or of a `scan`."""
+
+    steps: list[Assign | Invoke]
+    time: Loop | None = None
+    reverse: bool = False
+
+    @property
+    def targets(self) -> Iterator[Element]:
+        for step in self.steps:
+            yield from step.targets if isinstance(step, Invoke) else [step.target]
+
+
+def bare_axes(target: Element) -> dict[Loop, int]:
+    """The first axis that each index subscripts bare."""
+    axes: dict[Loop, int] = {}
+    for axis, subscript in enumerate(target.args):
+        if isinstance(subscript, Counter):
+            axes.setdefault(subscript.loop, axis)
+    return axes
