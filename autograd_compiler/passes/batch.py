@@ -11,7 +11,7 @@ from autograd_compiler.ir.expr import Expr, Read, Tensor
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.program import Definition, Program, fresh_name
 from autograd_compiler.passes.build import Names, RenameTensors, reachable
-from autograd_compiler.passes.prune import readers_of
+from autograd_compiler.passes.dataflow import readers_of
 
 
 def batch(program: Program, batched_inputs: Sequence[str]) -> Program:

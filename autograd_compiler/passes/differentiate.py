@@ -20,6 +20,7 @@ from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import index_names, substitute
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement, fresh_name
 from autograd_compiler.passes.build import Names, define_total, finish
+from autograd_compiler.passes.dataflow import readers_of
 from autograd_compiler.passes.guards import Guards, guarded, is_arithmetic
 from autograd_compiler.passes.linear import (
     Change,
@@ -31,7 +32,6 @@ from autograd_compiler.passes.linear import (
     varying_nodes,
 )
 from autograd_compiler.passes.outline import Forms, outline
-from autograd_compiler.passes.prune import readers_of
 from autograd_compiler.passes.solve import solve_sum
 from autograd_compiler.passes.summation import Summation
 from autograd_compiler.passes.terms import contains, tensors_read

@@ -7,8 +7,7 @@ solutions one to one onto the new, so the sum keeps its value.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from math import gcd, inf
 
 from autograd_compiler.ir import expr as ex
@@ -24,7 +23,6 @@ from autograd_compiler.passes.guards import factors, ratio
 # Up to this stride a sum visits every tap and tests divisibility, which keeps its range constant.
 # Beyond it, the sum steps straight to the taps that fit.
 WIDEST_TESTED_STRIDE = 4
-STEPS = 64  # an equation that needs more is left to run as a scatter
 
 
 class _Unsolved(Exception):
@@ -41,6 +39,7 @@ class Solution:
         self.axes = {axis.name: axis for axis in unknowns}
         self.values: dict[str, Index] = {}
         self.guards: list[Expr] = []
+        self._unknowns = set(self.axes)  # those of `axes` that may yet be solved for
         self._known = known
         self._taken = set(taken)
         self._quotients: set[str] = set()  # their ranges follow from the others', so need no guard
@@ -49,11 +48,13 @@ class Solution:
     def _new_index(self, wanted: str, start: Index, stop: Index) -> str:
         name = fresh_name(wanted, self._taken)
         self._taken.add(name)
+        self._unknowns.add(name)
         self.axes[name] = Axis(name, start, stop)
         return name
 
     def _eliminate(self, name: str, value: Index) -> None:
         axis = self.axes.pop(name)
+        self._unknowns.remove(name)
         substitute = Substitute({name: value})
         self.values = {k: substitute.index(v) for k, v in self.values.items()} | {name: value}
         self.guards = [substitute.expr(guard) for guard in self.guards]
@@ -97,6 +98,7 @@ class Solution:
                 return self._eliminate(widest, -others * sign)
             elif weights[widest].value:
                 summed = narrowest_first[0]
+                self._unknowns.remove(summed)
                 rest += ix.var(summed) * weights.pop(summed)
             else:
                 raise _Unsolved  # a stride that is known only at run time, and may be 0
@@ -140,7 +142,7 @@ class Solution:
         weights: dict[str, Index] = {}
         rest = gap
         for atom, n in gap.terms:
-            if atom.free.isdisjoint(self.axes):
+            if atom.free.isdisjoint(self._unknowns):
                 continue
             varying = [factor for factor in factors(atom) if factor.free]
             if len(varying) != 1 or not isinstance(unknown := varying[0], ix.Var):
@@ -161,20 +163,21 @@ class Solution:
     def solve(self, gap: Index) -> bool:
         """Solves `gap == 0`, and says whether it could."""
         self._equations.append(gap)
-        with suppress(_Unsolved):
-            for _ in range(STEPS):
-                self._step()
-                if not self._equations:
-                    return True
-        return False
+        try:
+            while division := next(self._divisions(), None):
+                self._name_division(division.dividend, division.divisor)
+            while self._equations:
+                simplest = min(self._equations, key=lambda gap: len(gap.free & self._unknowns))
+                self._equations.remove(simplest)
+                self._solve_linear(simplest)
+        except _Unsolved:
+            return False
+        return True
 
-    def _step(self) -> None:
+    def _divisions(self) -> Iterator[ix.Quotient | ix.Remainder]:
         for node in walk(*self._equations):
-            if isinstance(node, ix.Quotient | ix.Remainder) and not node.free.isdisjoint(self.axes):
-                return self._name_division(node.dividend, node.divisor)
-        simplest = min(self._equations, key=lambda gap: len(gap.free & self.axes.keys()))
-        self._equations.remove(simplest)
-        self._solve_linear(simplest)
+            if isinstance(node, ix.Quotient | ix.Remainder) and node.free & self._unknowns:
+                yield node
 
 
 class ReplaceAtoms(Mutator):

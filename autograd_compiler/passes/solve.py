@@ -167,6 +167,9 @@ def _solved(given: Summation, equation: Constraint) -> Summation | None:
     solution = Solution(unknowns, known, taken)
     if not solution.solve(equation.index):
         return None
+    summed = given.names | solution.axes.keys()
+    if any(scatter_index(guard, summed, given.outer) for guard in solution.guards):
+        return None
     if not _pays(unknowns, list(solution.axes.values()), given.outer[target] if target else None):
         return None
 
@@ -192,6 +195,8 @@ def _pays(before: list[Axis], after: list[Axis], target: Axis | None) -> bool:
     if target is None:
         fewer = steps_after is not None and steps_after < (inf if steps is None else steps)
         return fewer or len(after) < len(before)
+    if len(after) > len(before):
+        return False
     elements = target.extent.value
     if steps is None or steps_after is None or elements is None:
         return True
