@@ -12,6 +12,7 @@ import numpy as np
 from autograd_compiler.harness.reference.rounding import Array, Rounding
 from autograd_compiler.harness.reference.run import DataFault, Run
 from autograd_compiler.ir.program import Program
+from autograd_compiler.syntax.sizes import solve_sizes
 
 __all__ = ["DataFault", "evaluate", "gradients"]
 
@@ -44,7 +45,5 @@ def _all_sizes(
     given = dict(given or {})
     if given.keys() >= set(program.sizes):
         return given
-    from autograd_compiler.syntax.sizes import solve_sizes
-
     shapes = {tensor.name: np.shape(inputs[tensor.name]) for tensor in program.inputs}
     return solve_sizes(program, shapes, given)

@@ -123,7 +123,7 @@ class Grid:
         if not data.size:
             return self.filled(0).astype(data.dtype)
         self.offsets[node] = self.flat(node.tensor, subscripts)
-        return data.take(self.offsets[node][0], axis=1)
+        return np.asarray(data.take(self.offsets[node][0], axis=1))
 
     def _apply(self, node: ex.Apply) -> Array:
         scalar, rounding = SCALARS[node.op], self.machine.rounding

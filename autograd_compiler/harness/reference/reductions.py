@@ -123,7 +123,8 @@ def _extreme(grid: Grid, node: Reduce, parts: Iterator[Block]) -> Array:
         terms = np.concatenate([front, np.broadcast_to(terms, shape)], along)
         winner = terms[:1].argmax(along, keepdims=True)
         best = np.take_along_axis(terms, winner, along)
-        grid.note(node, may_change_sign(terms - best).any(along, keepdims=True), NEAR_KINK)
+        close = may_change_sign(terms - best).any(along, keepdims=True)
+        grid.note(node, np.asarray(close), NEAR_KINK)
         first = block.grid.indices[axis.name].take([0], along)
         place = np.where(winner == 0, place, first + winner - 1)
     grid.saved[node] = [place]

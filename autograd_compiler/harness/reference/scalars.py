@@ -109,7 +109,7 @@ SCALARS: dict[str, Scalar] = {
         lambda a, b: [np.where(b[:1] < 0, a, 1.0)],
     ),
     "select": Scalar(
-        lambda test, a, b: np.where(test[:1], a, b),
+        lambda test, a, b: np.asarray(np.where(test[:1], a, b)),
         (None, lambda y, test, a, b: test[:1] != 0, lambda y, test, a, b: test[:1] == 0),
         rounds=False,
     ),
