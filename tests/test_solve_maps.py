@@ -108,7 +108,11 @@ def test_solved_gradients_equal_enumeration(first):
         program, bind = program_of(found, shape), BindSizes(found.sizes).program
         with_open_sizes = gradient(program, ["A"])
         inputs = {"A": np.zeros(shape), "W": weights.astype(float), "dY": 1.0}
-        for derived in (gradient(bind(program), ["A"]), with_open_sizes, solve(bind(with_open_sizes))):
+        for derived in (
+            gradient(bind(program), ["A"]),
+            with_open_sizes,
+            solve(bind(with_open_sizes)),
+        ):
             got = evaluate(derived, inputs, found.sizes)["dA"]
             assert np.array_equal(got, expected), f"{seed}: {found}\n{print_program(derived)}"
 

@@ -79,7 +79,7 @@ OPS: dict[str, Op] = {
     "/": Op(2, 6, np.divide, lambda g, y, a, b: (g / b, -(g * y / b))),  # never b*b: it overflows
     "//": Op(2, 12, np.floor_divide),
     "%": Op(2, 12, np.mod, lambda g, y, a, b: (g, -(g * apply("//", a, b)))),
-    "**": Op(2, 60, np.power, _power),
+    "**": Op(2, 60, pow, _power),
     "neg": Op(1, 1, np.negative, lambda g, y, x: (-g,)),
     "truncating_divide": Op(2, 12, lambda a, b: np.trunc(a / b)),  # what `/` means on int data
     "exp": Op(1, 14, np.exp, lambda g, y, x: (g * y,)),

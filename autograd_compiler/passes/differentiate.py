@@ -49,7 +49,7 @@ def gradient(
     returning = {y.name: seed.replace(version=1) for y, seed in seeds.items() if y.version}
     results = [returning.get(x.name) or names.prefixed("d", x) for x in chosen]
 
-    program, forms = outline(program, active_tensors(program, chosen), names)
+    program, forms = outline(program, chosen, names)
     forward = [part for whole in program.statements for part in _recurrence_apart(whole, forms)]
     backward = _Backward(active_tensors(program, chosen), forms, names, dict(seeds))
     for statement in reversed(forward):

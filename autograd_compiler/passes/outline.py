@@ -13,7 +13,7 @@ The harder reductions are spelt with sums here, so that they need no rules of th
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from math import inf
@@ -34,7 +34,8 @@ from autograd_compiler.passes.guards import (
     prune,
     reads_in_range,
 )
-from autograd_compiler.passes.linear import one_axis_at_a_time, picking
+from autograd_compiler.passes.invariance import detach_shifts
+from autograd_compiler.passes.linear import active_tensors, one_axis_at_a_time, picking
 from autograd_compiler.passes.scope import Scope, descend, scope_of
 from autograd_compiler.passes.summation import ceilings, is_small
 from autograd_compiler.passes.terms import contains, tensors_read
@@ -42,8 +43,10 @@ from autograd_compiler.passes.terms import contains, tensors_read
 Forms = dict[Tensor, Expr]  # for a `max` or `min`, the equal expression to differentiate instead
 
 
-def outline(program: Program, active: Container[Tensor], names: Names) -> tuple[Program, Forms]:
-    """Rewrites the definitions of the `active` tensors."""
+def outline(program: Program, wrt: Iterable[Tensor], names: Names) -> tuple[Program, Forms]:
+    """Rewrites the definitions that a change in `wrt` passes through."""
+    program = detach_shifts(program)
+    active = active_tensors(program, wrt)
     forms: Forms = {}
     extents = {extent for tensor in program.tensors for extent in tensor.shape}
 

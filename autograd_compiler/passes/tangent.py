@@ -35,7 +35,7 @@ def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -
     seeds = tuple(tangents.values())
     results |= {y: ty.replace(version=1) for y, ty in results.items() if ty in seeds}
 
-    program, forms = outline(program, active_tensors(program, chosen), names)
+    program, forms = outline(program, chosen, names)
     active = active_tensors(program, chosen)
     for tensor in program.tensors:
         if tensor in active and tensor not in tangents:
