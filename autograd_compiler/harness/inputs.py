@@ -60,7 +60,7 @@ class Source:
         if tensor.integer:
             top = self._spans.get(tensor.name, (0, self._typical_extent))[1]
             # Odd tries leave out 0, which may be a divisor.
-            return self._faults % 2, top // 2 ** (self._faults // 2)
+            return self._faults % 2, floor(max(top, 1) ** 0.6 ** (self._faults // 2))
         if whole:
             return (1, WHOLES[1] // ceil(self._faults / 2)) if self._faults else WHOLES
         if tensor.name in self._steering and self._faults:

@@ -1,0 +1,1 @@
+"""Random programs over the whole language, and the properties that each must have."""
