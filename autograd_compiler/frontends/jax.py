@@ -94,7 +94,7 @@ def _eager(*operands: Any, operation: Operation, pullback: Operation | None) -> 
     try:
         with jax.disable_jit(False):
             return jax.block_until_ready(_jitted(operation)(*operands))
-    except jax.errors.JaxRuntimeError as fault:
+    except (jax.errors.JaxRuntimeError, ValueError) as fault:
         if (status := xla.status_of(fault)) is None:
             raise
         values = {
