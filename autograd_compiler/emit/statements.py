@@ -36,18 +36,18 @@ def comment(text: str) -> list[str]:
 
 
 def wrap(line: str, indent: str) -> list[str]:
-    return (
-        textwrap.wrap(
-            line,
-            WIDTH,
-            initial_indent=indent,
-            subsequent_indent=indent + 2 * INDENT,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        if len(indent + line) > WIDTH
-        else [indent + line]
+    """Breaks a long line at its spaces, other than those inside a string."""
+    if len(indent + line) <= WIDTH:
+        return [indent + line]
+    lines = textwrap.wrap(
+        re.sub(r'"[^"]*"', lambda string: string[0].replace(" ", "\0"), line),
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent + 2 * INDENT,
+        break_long_words=False,
+        break_on_hyphens=False,
     )
+    return [part.replace("\0", " ") for part in lines]
 
 
 def function(heading: str, lines: Iterable[str]) -> str:
