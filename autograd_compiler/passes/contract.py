@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from math import isfinite
+from math import isfinite, prod
 from typing import Any
 
 from autograd_compiler.ir import expr as ex
@@ -30,9 +30,11 @@ from autograd_compiler.passes.scope import Rewriter, Scope, scope_of
 from autograd_compiler.passes.terms import (
     LONGEST_CHAIN,
     chain,
+    contains,
     factors,
     is_plain,
     product,
+    reads_in,
     scatters,
     summed,
 )
@@ -72,7 +74,12 @@ def _dissolve(program: Program, model: Model) -> Program:
             return None
         readers = list(map(_Contractor(model, Counter(), divides=False).definition, expanded))
         before = work([inliner.definitions[reader.tensor] for reader in readers])
-        return readers if work(readers) < before + WORTHWHILE * work([definition]) else None
+        # A scaled copy is never worth its memory, if every sum can apply the scale afterwards.
+        is_scaled = sum(bool(part.free) for part in factors(definition.body)) == 1
+        allowance = (
+            2 * len(uses) if is_scaled and not contains(definition.body, Reduce) else WORTHWHILE
+        )
+        return readers if work(readers) < before + allowance * work([definition]) else None
 
     return inliner.run(choose)
 
@@ -182,6 +189,12 @@ class _Contractor(Rewriter):
         return _Plan(0, total([self.rewrite(summed(axes, term), filled) for term in terms]))
 
     def _best(self, operands: list[Expr], axes: list[Axis], scope: Scope) -> _Plan:
+        names = {axis.name for axis in axes}
+        inside = [operand for operand in operands if operand.free & names]
+        if inside and len(inside) < len(operands):
+            plan = self._best(inside, axes, scope)
+            outside = (operand for operand in operands if operand not in inside)
+            return _Plan(plan.price, product([plan.value, *outside]), plan.stages)
         plain = _Plan(self._steps(operands, scope), summed(axes, product(operands)))
         best = None
         for group in self._groups(operands, axes, scope):
@@ -191,8 +204,9 @@ class _Contractor(Rewriter):
             if len(group) == 1 and not closed:
                 continue
             stage = summed(closed, product(chosen))
-            elements = self.model.box(stage.free, scope)
-            price = self._steps(chosen, scope) + 2 * elements * self.model.price(elements)
+            overlap = _overlap(stage, self.model.lengths(scope))
+            elements = self.model.box(stage.free, scope) / overlap
+            price = self._steps(chosen, scope) / overlap + 2 * elements * self.model.price(elements)
             key = canonical(stage, scope)[0]
             self._offered.add(key)
             others.insert(group[0], stage)
@@ -224,7 +238,7 @@ class _Contractor(Rewriter):
 def _next_pair(
     operands: list[Expr], axes: list[Axis], lengths: dict[str, float]
 ) -> tuple[int, ...]:
-    from opt_einsum import paths
+    from opt_einsum import paths  # type: ignore[import-untyped]
 
     # Numbers as labels: the order of a set of strings differs from run to run.
     labels = {name: n for n, name in enumerate(lengths)}
@@ -234,6 +248,22 @@ def _next_pair(
     search: Any = paths.dynamic_programming if len(operands) <= 8 else paths.greedy
     step = next(step for step in search(inputs, output, sizes) if len(step) > 1)
     return tuple(sorted(step)[:2])
+
+
+def _overlap(value: Expr, lengths: dict[str, float]) -> float:
+    """How often each value repeats, because some indices occur only together, as in `X[p+r]`."""
+    subscripts = dict.fromkeys(at for read in reads_in(value) for at in read.subscripts)
+    overlap = 1.0
+    for window in subscripts:
+        is_alone = all(
+            other is window or other.free.isdisjoint(window.free) for other in subscripts
+        )
+        if len(window.free) > 1 and window.free <= value.free and is_alone:
+            names = sorted(window.free)
+            span = sum(lengths[name] * abs(window.coefficient(name)) for name in names)
+            if all(map(window.coefficient, names)):
+                overlap *= max(1, prod(lengths[name] for name in names) / max(1, span))
+    return overlap
 
 
 def _may_be_empty(node: Reduce, scope: Scope) -> bool:

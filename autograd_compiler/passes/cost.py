@@ -15,6 +15,7 @@ from autograd_compiler.ir.expr import Apply, Axis, Constraint, Expr, Read, Reduc
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Definition, Program
+from autograd_compiler.passes.dataflow import paired_extremes
 from autograd_compiler.passes.guards import peel
 from autograd_compiler.passes.scope import Scope, evaluations, scope_of
 from autograd_compiler.passes.terms import contains, is_positional
@@ -23,15 +24,25 @@ from autograd_compiler.passes.terms import contains, is_positional
 NOMINAL_ROWS, NOMINAL_SIZE = 1024, 64
 
 CACHED_ELEMENTS = 1 << 15  # a tensor up to this size stays in cache
-VAST_ELEMENTS, VAST_RATIO = 1 << 16, 4  # a vast tensor is this big, and dwarfs every argument
+VAST_ELEMENTS, VAST_RATIO = 1 << 19, 4  # a vast tensor is this big, and dwarfs every argument
 CACHED_PRICE, MEMORY_PRICE, VAST_PRICE = 1, 4, 64  # of moving one element
 INDEX_DIVISION = 2
+UNROLLED = 32  # steps
 
 
 def operations(program: Program) -> int:
     """The arithmetic, loads and stores of one call of the program as it is written."""
     model = Model(program)
-    return round(sum(map(model.operations, program.definitions)))
+    twins = paired_extremes(program)
+    # An `argmax` beside its `max` adds only a choice at each step, and its store.
+    return round(
+        sum(
+            model.operations(each.replace(body=each.body.replace(body=ex.NOUGHT)))
+            if each.tensor in twins and each.tensor.integer
+            else model.operations(each)
+            for each in program.definitions
+        )
+    )
 
 
 def stored_elements(program: Program) -> int:
@@ -73,7 +84,7 @@ class Model:
         if scope not in self._lengths:
             lengths: dict[str, float] = {}
             middles: dict[str, float] = {}
-            for axis in scope.axes:
+            for axis in scope.narrowed.values():
                 lengths[axis.name] = self._length(axis, middles)
                 middles[axis.name] = self._estimate(axis.start, middles) + lengths[axis.name] / 2
             self._lengths[scope] = lengths
@@ -104,7 +115,9 @@ class Model:
                 guard = ex.all_of(peel(node.body)[0]) if node.op == "sum" else ex.TRUE
                 steps = pruned[inner.axes] = self.steps(inner.given(guard))
             key = node, scope.axes
-            counts[key] = max(counts.get(key, 0), steps * own_cost(node))
+            counts[key] = max(
+                counts.get(key, 0), steps * (own_cost(node) + self._addressing(node, scope))
+            )
         return sum(counts.values()) + self.elements(definition.tensor)
 
     def least_work(self, root: Expr, scope: Scope) -> float:
@@ -118,6 +131,13 @@ class Model:
             names = node.free | {axis.name for axis in axes}
             costs[node] = own_cost(node) * self.box(names, inner.enter(axes))
         return sum(costs.values())
+
+    def _addressing(self, node: Expr, scope: Scope) -> float:
+        """The divisions in a read's subscripts. Those of short loops' indices unroll away."""
+        if not isinstance(node, Read) or not contains(node, ix.Quotient, ix.Remainder):
+            return 0
+        atoms = (n for n in walk(*node.subscripts) if isinstance(n, ix.Quotient | ix.Remainder))
+        return INDEX_DIVISION * sum(self.box(atom.free, scope) > UNROLLED for atom in atoms)
 
     def _length(self, axis: Axis, middles: dict[str, float]) -> float:
         if contains(axis.extent, ix.Lookup):
@@ -157,16 +177,11 @@ def own_cost(node: Expr) -> float:
             return 0 if free else OPS[op].cost
         case Reduce(op, _, _):
             return OPS["exp"].cost + 3 if op == "logsumexp" else 1
-        case Read(_, subscripts):
-            return 1 + sum(map(_divisions, subscripts)) * INDEX_DIVISION
+        case Read():
+            return 1
         case Constraint():
             return not is_positional(node)
     return 0
-
-
-def _divisions(index: ix.Index) -> int:
-    atoms = (atom for atom, _ in index.terms if isinstance(atom, ix.Quotient | ix.Remainder))
-    return sum(1 + _divisions(atom.dividend) for atom in atoms if atom.free)
 
 
 def _choices(index: ix.Index, lengths: dict[str, float]) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from autograd_compiler.ir.expr import Read, Tensor
+from autograd_compiler.ir.expr import Read, Reduce, Tensor
 from autograd_compiler.ir.program import Definition, Program
 from autograd_compiler.passes.build import RenameTensors, reachable
 from autograd_compiler.passes.scope import map_definitions
@@ -44,3 +44,13 @@ def write_outputs_directly(program: Program) -> Program:
     copies = set(renamed.values())
     program = map_definitions(program, lambda each: None if each.tensor in copies else each)
     return RenameTensors(renamed).program(program)
+
+
+def paired_extremes(program: Program) -> set[Tensor]:
+    """Each `max` and `argmax` (or `min` and `argmin`) that one loop finds together."""
+    groups: dict[tuple[object, ...], list[Tensor]] = {}
+    for each in program.definitions:
+        if isinstance(each.body, Reduce) and each.body.op in ("max", "argmax", "min", "argmin"):
+            key = each.body.op.removeprefix("arg"), each.body.axes, each.body.body
+            groups.setdefault(key, []).append(each.tensor)
+    return {tensor for group in groups.values() if len(group) > 1 for tensor in group}

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from autograd_compiler.ir import expr as ex
-from autograd_compiler.ir.expr import Apply, Expr, Read, Reduce, Tensor
-from autograd_compiler.ir.mutator import Mutator, index_names
+from autograd_compiler.ir.expr import Apply, Axis, Expr, Read, Reduce, Tensor
+from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Definition, Program, Scan
 from autograd_compiler.passes.build import prune
-from autograd_compiler.passes.cost import Model
-from autograd_compiler.passes.dataflow import readers_of
+from autograd_compiler.passes.cost import CACHED_ELEMENTS, Model
+from autograd_compiler.passes.dataflow import paired_extremes, readers_of
 from autograd_compiler.passes.guards import apart
 from autograd_compiler.passes.scope import Scope, evaluations, map_definitions, scope_of
 from autograd_compiler.passes.simplify import keeps_checks
@@ -33,7 +33,8 @@ from autograd_compiler.passes.terms import (
 # Bounds on a statement that inlining makes. They keep it printable, and the passes linear.
 LONGEST_BODY, DEEPEST_BODY = 300, 40
 LOOP_OVERHEAD = 16
-SHORT_SUM = 4
+MOST_REPEATS = 4  # of a computed element in one reader; also the longest sum put inside another
+STREAMING = 16  # a reduction that shrinks a large tensor this much takes no epilogue
 
 
 @dataclass(frozen=True)
@@ -86,15 +87,14 @@ class Inliner:
             return []  # the state of a scan
         if tensor.integer != ex.is_integer(definition.body) and tensor.integer:
             return []
-        uses = {
-            (reader, node, scope.axes): Use(reader, node, scope)
+        found = [
+            Use(reader, node, scope)
             for reader in map(self.definitions.__getitem__, readers)
             for node, scope in evaluations(
                 reader.body, scope_of(reader), lambda node: tensor in tensors_read(node)
             )
             if isinstance(node, Read) and node.tensor is tensor
-        }
-        found = list(uses.values())
+        ]
         return found if all(keeps_checks(definition, use.read) for use in found) else []
 
     def inlined(self, definition: Definition, uses: list[Use]) -> list[Definition] | None:
@@ -102,7 +102,7 @@ class Inliner:
         readers = list(dict.fromkeys(use.reader for use in uses))
         if contains(definition.body, Reduce):
             # One spelling in every reader lets the back end compute it once for them all.
-            taken = index_names(*readers).union(*(reader.indices for reader in readers))
+            taken = {name for use in uses for name in use.scope.ranges}
             definition = _RenameBound(taken).definition(definition)
         results = list(map(_Expand(definition).definition, readers))
         for before, after in zip(readers, results, strict=True):
@@ -116,16 +116,25 @@ class Inliner:
 
     def is_read_once(self, definition: Definition, uses: list[Use]) -> bool:
         """Whether inlining would compute no element twice."""
-        steps = self.model.steps(uses[0].scope)
-        is_private = len(uses) == 1 and definition.tensor not in self.outputs
-        return is_private and steps <= self.model.elements(definition.tensor)
+        steps = list(self.steps(uses).values())
+        is_private = len(steps) == 1 and definition.tensor not in self.outputs
+        return is_private and steps[0] <= self.model.elements(definition.tensor)
 
-    def can_nest(self, definition: Definition, use: Use) -> bool:
+    def steps(self, uses: list[Use]) -> dict[tuple[Definition, Read, tuple[Axis, ...]], float]:
+        """How often each read is made. In a condition and in its branch, it is made once."""
+        steps: dict[tuple[Definition, Read, tuple[Axis, ...]], float] = {}
+        for use in uses:
+            key = use.reader, use.read, use.scope.axes
+            steps[key] = max(steps.get(key, 0), self.model.steps(use.scope))
+        return steps
+
+    def can_nest(self, definition: Definition, uses: list[Use]) -> bool:
         """Whether a definition with a reduction may move into its one reader."""
+        use = uses[0]
         if self.scans.get(definition.tensor) is not self.scans.get(use.reader.tensor):
             return False
         names = [subscript.bare for subscript in use.read.subscripts]
-        if use.scope.guards or None in names or len(set(names)) < len(names):
+        if len(uses) > 1 or use.scope.guards or None in names or len(set(names)) < len(names):
             return False
         if use.reader.body is use.read:
             return not scatters(definition.body) or use.read.tensor.shape == use.reader.tensor.shape
@@ -138,8 +147,10 @@ class Inliner:
         each = work / elements - 1 if elements else 0
         operands = sorted(tensors_read(definition.body), key=lambda operand: operand.name)
         steps: dict[Definition, float] = {}
-        for use in uses:
-            steps[use.reader] = steps.get(use.reader, 0) + model.steps(use.scope)
+        for (reader, _, _), count in self.steps(uses).items():
+            if count > MOST_REPEATS * elements and each > 1:
+                return 0  # the operand of a contraction, whose inner loop must stay bare
+            steps[reader] = steps.get(reader, 0) + count
         saving = 0.0
         if tensor not in self.outputs:
             saving += LOOP_OVERHEAD + work + model.traffic(tensor)
@@ -158,7 +169,7 @@ def gather(program: Program) -> Program:
     def choose(definition: Definition, uses: list[Use]) -> list[Definition] | None:
         if not inliner.is_read_once(definition, uses):
             return None
-        if contains(definition.body, Reduce) and not inliner.can_nest(definition, uses[0]):
+        if contains(definition.body, Reduce) and not inliner.can_nest(definition, uses):
             return None
         return inliner.inlined(definition, uses)
 
@@ -175,8 +186,10 @@ def inline(program: Program, recompute: bool = True) -> Program:
             return None  # it shares a loop with its `argmax`
         once = inliner.is_read_once(definition, uses)
         if contains(body, Reduce):
-            fits = once and inliner.can_nest(definition, uses[0])
-            if fits and not contains(uses[0].reader.body, Reduce):
+            fits = once and inliner.can_nest(definition, uses)
+            reader = uses[0].reader.body
+            is_epilogue = not contains(reader, Reduce) and not _streams(definition, inliner.model)
+            if fits and (is_epilogue or reader is uses[0].read):
                 return inliner.inlined(definition, uses)
             if not inliner.model.is_vast(definition.tensor) or not _is_pairwise(body):
                 return None
@@ -193,14 +206,11 @@ def inline(program: Program, recompute: bool = True) -> Program:
     return program
 
 
-def paired_extremes(program: Program) -> set[Tensor]:
-    """Each `max` and `argmax` (or `min` and `argmin`) that one loop finds together."""
-    groups: dict[tuple[object, ...], list[Tensor]] = {}
-    for each in program.definitions:
-        if isinstance(each.body, Reduce) and each.body.op in ("max", "argmax", "min", "argmin"):
-            key = each.body.op.removeprefix("arg"), each.body.axes, each.body.body
-            groups.setdefault(key, []).append(each.tensor)
-    return {tensor for group in groups.values() if len(group) > 1 for tensor in group}
+def _streams(definition: Definition, model: Model) -> bool:
+    """Whether the result is next to nothing to store. Left alone, the reduction waits for no other
+    value, and so may share its pass over memory with others."""
+    largest = max(map(model.elements, tensors_read(definition.body)), default=0)
+    return largest > max(CACHED_ELEMENTS, STREAMING * model.elements(definition.tensor))
 
 
 def _is_pairwise(body: Expr) -> bool:
@@ -210,7 +220,7 @@ def _is_pairwise(body: Expr) -> bool:
         node.op == "sum"
         and not scatters(node)
         and len(node.axes) == 1
-        and (node.axes[0].extent.value or SHORT_SUM + 1) <= SHORT_SUM
+        and (node.axes[0].extent.value or MOST_REPEATS + 1) <= MOST_REPEATS
         for node in reductions
     )
 

@@ -48,7 +48,9 @@ def detach_shifts(program: Program) -> Program:
 
     def detached(owner: Definition) -> Definition:
         peaks = (n for n in walk(owner.body) if isinstance(n, Reduce) and n.op in ("max", "min"))
-        found = {peak: apply("stop_gradient", peak) for peak in peaks if is_needless(owner, peak)}
+        found: dict[Expr, Expr] = {
+            peak: apply("stop_gradient", peak) for peak in peaks if is_needless(owner, peak)
+        }
         return Replace(found).definition(owner) if found else owner
 
     return map_definitions(program, detached)

@@ -63,7 +63,7 @@ def _k_is_negative(filling: Filling, _: Facts) -> bool:
 
 
 def _k_times_n_is_exact_enough(filling: Filling, _: Facts) -> bool:
-    return TINY < abs(filling[k].value * filling[n].value) < 2**31
+    return bool(TINY < abs(filling[k].value * filling[n].value) < 2**31)
 
 
 def _c_checks_no_subscript(filling: Filling, _: Facts) -> bool:

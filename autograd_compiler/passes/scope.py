@@ -32,6 +32,23 @@ class Scope(Node):
     def ranges(self) -> dict[str, Axis]:
         return bounds.ranges_of(self.axes)
 
+    @cached_property
+    def narrowed(self) -> dict[str, Axis]:
+        """The ranges, with each constant one cut down by guards such as `i < 8`."""
+        ranges = dict(self.ranges)
+        for guard in self.guards:
+            match guard:
+                case ex.Constraint(ix.Index([(ix.Var(name), 1 | -1 as sign)], offset), False):
+                    start, stop = ranges[name].start.value, ranges[name].stop.value
+                    if start is not None and stop is not None:
+                        ends = (
+                            (max(start, -offset), stop)
+                            if sign > 0
+                            else (start, min(stop, offset + 1))
+                        )
+                        ranges[name] = Axis(name, *map(ix.constant, ends))
+        return ranges
+
     def enter(self, axes: Iterable[Axis]) -> Scope:
         return Scope((*self.axes, *axes), self.guards)
 

@@ -17,7 +17,7 @@ from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Apply, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.ops import OPS
-from autograd_compiler.ir.program import Definition, Program, Scan, Statement
+from autograd_compiler.ir.program import Definition, Program, Statement
 from autograd_compiler.passes.build import Names
 from autograd_compiler.passes.canonical import Key, canonical
 from autograd_compiler.passes.cost import Model
@@ -36,15 +36,21 @@ COSTLY = OPS["/"].cost
 MOST_WASTE = 4  # a part is not tabulated over a box this much bigger than what is used of it
 
 
-def share(program: Program) -> Program:
-    sharer = _Sharer(program)
+def share(program: Program, invariants: bool = True) -> Program:
+    """Without `invariants`, cheap parts stay where they are, so that products stay flat."""
+    sharer = _Sharer(program, invariants)
     for statement in program.statements:
         sharer.add(statement)
     return replace(program, statements=tuple(sharer.statements))
 
 
+def _is_negated_read(value: Expr) -> bool:
+    return isinstance(value, Apply) and value.op == "neg" and is_plain(value.args[0])
+
+
 class _Sharer:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, invariants: bool) -> None:
+        self.invariants = invariants
         self.model = Model(program)
         self.statements: list[Statement] = []
         self._names = Names(program)
@@ -64,14 +70,14 @@ class _Sharer:
         self._step_axes = {d.tensor: d.indices.index(self._step) for d in statement.definitions}
         for definition in statement.definitions:
             self._block.append(self._definition(definition))
-        self.statements.append(Scan(*statement.fields[:3], tuple(self._block)))
+        self.statements.append(statement.replace(definitions=tuple(self._block)))
         self._step_axes = {}
 
     def _definition(self, node: Definition) -> Definition:
         self._owner, self._done = node, {}
         scope = scope_of(node)
         body = self._opened(node.body, scope)
-        if len(body.free) < len(node.indices):
+        if self.invariants and len(body.free) < len(node.indices):
             body = self._cut(body, scope)
         node = Definition(node.tensor, node.indices, body)
         if len(body.free) == len(node.indices) and not isinstance(body, Read | ex.Const):
@@ -92,7 +98,11 @@ class _Sharer:
             child = self._done[child, inner]
             around = inner.ranges.keys() if isinstance(node, Reduce) else node.free
             is_costly = isinstance(child, Apply) and OPS[child.op].cost >= COSTLY
-            if isinstance(child, Reduce) or is_costly or len(child.free) < len(around):
+            if isinstance(child, Reduce) or is_costly:
+                return self._cut(child, inner)
+            if not self.invariants or _is_negated_read(child):
+                return child
+            if len(child.free) < len(around):
                 return self._cut(child, inner)
             if in_product and len(inner.axes) > len(self._owner.indices):
                 return self._cut(child, inner, only_windows=True)
@@ -107,7 +117,7 @@ class _Sharer:
         recurrent = not tensors_read(node).isdisjoint(self._step_axes)
         if recurrent and not self._reads_fixed_steps(node):
             return node
-        found = tabulate(node, scope, self._layout(node, scope), self.model, slide=not recurrent)
+        found = tabulate(node, scope, self._layout(node, scope), self.model, keeps_axes=recurrent)
         if found is None or only_windows and len(found.axes) == len(node.free):
             return node
         if self.model.steps(Scope(found.axes)) > MOST_WASTE * self.model.steps(scope):

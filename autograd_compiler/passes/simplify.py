@@ -106,7 +106,7 @@ def _as_number(value: Expr) -> Expr:
 
 
 def _reduction(node: Reduce, scope: Scope) -> Expr:
-    axes = []
+    axes: list[ex.Axis] = []
     for axis in node.axes:
         foldable = contains(axis, *_FOLDABLE)
         axes.append(Tighten(scope.enter(axes).ranges).axis(axis) if foldable else axis)

@@ -18,13 +18,11 @@ from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.program import Program
 from autograd_compiler.passes.build import prune, reachable
 from autograd_compiler.passes.cost import Model
-from autograd_compiler.passes.dataflow import readers_of, sources
+from autograd_compiler.passes.dataflow import paired_extremes, readers_of, sources
 from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.inline import inline, paired_extremes
+from autograd_compiler.passes.inline import inline
 from autograd_compiler.passes.optimise import reorganise
-from autograd_compiler.passes.recurrence import narrow_scans
 from autograd_compiler.passes.scope import map_definitions
-from autograd_compiler.passes.share import share
 from autograd_compiler.passes.simplify import simplify
 from autograd_compiler.passes.terms import tensors_read
 
@@ -36,7 +34,7 @@ PASSES_TO_SAVE = 3  # a write, a read, and as much again for the memory that it 
 def split(program: Program, wrt: Sequence[str]) -> tuple[Program, Program]:
     """The backward program takes the inputs, the saved values, then the outputs' gradients."""
     joint = gradient(program, wrt, with_value=True)
-    joint = simplify(inline(narrow_scans(share(reorganise(joint))), recompute=False))
+    joint = simplify(inline(reorganise(joint), recompute=False))
     seeds, results = joint.inputs[len(program.inputs) :], joint.outputs[len(program.outputs) :]
     saved = _worth_saving(joint, program.outputs, seeds, results)
     extra = tuple(tensor for tensor in saved if tensor not in program.outputs)

@@ -18,6 +18,8 @@ from autograd_compiler.passes.cost import Model
 from autograd_compiler.passes.scope import Scope, is_total
 from autograd_compiler.passes.terms import contains, reads_in
 
+MOST_SLACK = 1.25  # how much longer than what is used of it a table's axis may be made
+
 
 @dataclass(frozen=True)
 class Table:
@@ -29,14 +31,14 @@ class Table:
 
 
 def tabulate(
-    node: Expr, scope: Scope, layout: list[str], model: Model, slide: bool
+    node: Expr, scope: Scope, layout: list[str], model: Model, keeps_axes: bool
 ) -> Table | None:
-    """`layout` orders the node's indices. If `slide`, a subscript may become an axis."""
-    boxes = [_box(scope.ranges[name], scope) for name in layout]
+    """`layout` orders the node's indices. `keeps_axes` is for a table that must fit into a scan."""
+    boxes = [_box((scope.ranges if keeps_axes else scope.narrowed)[name], scope) for name in layout]
     axes = [axis for axis in boxes if axis]
     if len(axes) < len(layout):
         return None
-    if slide and (slid := _slid(node, axes, scope, model)):
+    if not keeps_axes and (slid := _slid(node, axes, scope, model)):
         return slid
     if not is_total(node, Scope(tuple(axes))):
         conditions = _conditions(node, axes, scope)
@@ -63,7 +65,7 @@ def _conditions(node: Expr, box: list[Axis], scope: Scope) -> list[Expr]:
     whole = Scope(tuple(box))
     conditions = whole.unless_empty(axis for axis in scope.axes if axis.name not in node.free)
     for axis in scope.axes:
-        if axis.name in node.free and axis not in box:
+        if axis.name in node.free and axis.free:
             conditions += ex.within(ix.var(axis.name), axis.start, axis.stop)
     return conditions + list(scope.guards)
 
@@ -93,21 +95,25 @@ def _slid(node: Expr, axes: list[Axis], scope: Scope, model: Model) -> Table | N
         subscript: extent
         for read in reads_in(node)
         for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True)
-        if subscript.free and not subscript.bare and not contains(subscript, ix.Lookup, ix.Checked)
+        if subscript.free and not contains(subscript, ix.Lookup, ix.Checked)
     }
     for subscript, extent in windows.items():
-        units = [axis.name for axis in axes if subscript.coefficient(axis.name) == 1]
+        units = [axis for axis in axes if subscript.coefficient(axis.name) == 1]
         if not units or not subscript.free <= node.free - subscripts.keys():
             continue
-        name, others = units[0], subscript.free - {units[0]}
-        rest, axis = subscript - ix.var(name), Axis(name, ix.ZERO, extent)
+        name, others = units[0].name, subscript.free - {units[0].name}
+        # The whole of the tensor's axis, if it will do: then `f(X[i])` and `f(X[i+1])` are alike.
+        axis: Axis | None = Axis(name, ix.ZERO, extent)
+        if axis is units[0] and subscript.bare:
+            continue
+        if not scope.proves_within(subscript, extent):
+            axis = _box(Axis(name, subscript, subscript + 1), scope) if others else None
+        rest = subscript - ix.var(name)
+        if axis is None or name in rest.free:
+            continue
         moved = substitute(node, {name: ix.var(name) - rest})
-        if (
-            name not in rest.free
-            and others.isdisjoint(moved.free)
-            and model.steps(Scope((axis,))) <= 2 * model.box(subscript.free, scope)
-            and scope.proves_within(subscript, extent)
-        ):
+        used = model.box(subscript.free, scope)
+        if others.isdisjoint(moved.free) and model.steps(Scope((axis,))) <= MOST_SLACK * used:
             node, subscripts[name] = moved, subscript
             axes = [axis if old.name == name else old for old in axes if old.name not in others]
     if subscripts and is_total(node, Scope(tuple(axes))):

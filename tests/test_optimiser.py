@@ -1,0 +1,478 @@
+"""Each kind of rewrite: what it saves, counted, and that the values stay the reference's."""
+
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from autograd_compiler import cases
+from autograd_compiler.harness import reference
+from autograd_compiler.ir import index as ix
+from autograd_compiler.ir.expr import Apply, Reduce
+from autograd_compiler.ir.node import walk
+from autograd_compiler.ir.printer import print_program, print_statement
+from autograd_compiler.ir.program import Scan
+from autograd_compiler.passes.cost import operations, stored_elements
+from autograd_compiler.passes.differentiate import gradient
+from autograd_compiler.passes.optimise import optimise
+from autograd_compiler.passes.simplify import simplify
+from autograd_compiler.passes.split import split
+from autograd_compiler.passes.terms import is_plain, printed_length
+from autograd_compiler.syntax import read_program
+from autograd_compiler.syntax.sizes import bind_sizes
+
+CASES = Path(__file__).parent.parent / "cases"
+
+
+def kernel(text, outputs=None, **sizes):
+    return bind_sizes(read_program(text, outputs=outputs), sizes)
+
+
+def step(program, *wrt):
+    return gradient(program, wrt, with_value=True)
+
+
+def draw(program):
+    random = np.random.default_rng(0)
+    return {
+        tensor.name: random.integers(0, 2, shape)
+        if tensor.integer
+        else random.uniform(-2, 2, shape)
+        for tensor in program.inputs
+        for shape in [tuple(extent.value for extent in tensor.shape)]
+    }
+
+
+def assert_same(program, rewritten, inputs, **options):
+    assert (rewritten.inputs, rewritten.outputs) == (program.inputs, program.outputs)
+    expected = reference.evaluate(program, inputs, **options)
+    for name, value in reference.evaluate(rewritten, inputs, **options).items():
+        np.testing.assert_allclose(value, expected[name], rtol=1e-9, atol=1e-9, err_msg=name)
+
+
+def checked(program, **inputs):
+    """The optimised program, once its values are seen to be the original's."""
+    optimised = optimise(program)
+    assert_same(program, optimised, draw(program) | {k: np.array(v) for k, v in inputs.items()})
+    return optimised
+
+
+def lines(program):
+    return [print_statement(each) for each in program.definitions]
+
+
+def calls(program, op):
+    """In how many statements' worth of places the operation or reduction stands."""
+    return sum(
+        isinstance(node, Apply | Reduce) and node.op == op
+        for each in program.definitions
+        for node in walk(each.body)
+    )
+
+
+def largest_stored(program):
+    hidden = [each.tensor for each in program.definitions if each.tensor not in program.outputs]
+    return max((prod(extent.value for extent in tensor.shape) for tensor in hidden), default=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "simpler"),
+    [
+        ("X<4>[i] * 1 + 0", "X[i]"),
+        ("2 * (3 * X<4>[i]) + (4 - 4)", "6 * X[i]"),
+        ("-(-X<4>[i])", "X[i]"),
+        ("relu(relu(X<4>[i]))", "relu(X[i])"),
+        ("abs(abs(-X<4>[i]))", "abs(X[i])"),
+        ("max(X<4>[i], X[i])", "X[i]"),
+        ("X<4>[i] - -Z[i]", "X[i] + Z[i]"),
+        ("select(i < 4, X<4>[i], Z<4>[i])", "X[i]"),
+        ("select(X<4>[i] > 0, select(X[i] > 0, X[i], 5), 7)", "select(X[i] > 0, X[i], 7)"),
+        ("sum[k in 2:3](X<4>[k]) * X[i]", "X[2] * X[i]"),
+        ("sum[k in 2:2](X<4>[k]) + X[i]", "X[i]"),
+        ("sqrt(exp(X<4>[i])) * sqrt(exp(X[i]))", "exp(X[i])"),
+    ],
+)
+def test_identities(text, simpler):
+    program = kernel(f"Y<4>[i] = {text}")
+    assert_same(program, simplify(program), draw(program))
+    assert lines(simplify(program)) == lines(kernel(f"Y<4>[i] = {simpler}"))
+
+
+SIZES = {"M": 24, "N": 20, "K": 16, "L": 12}
+
+# A formula, and the spelling that it must cost no more than.
+FORMULAS = {
+    "dead code": (
+        "T[i,j] = exp(A<M,N>[i,j]); U[i] = sum[j](T[i,j]); Y[i,j] = A[i,j] + 1",
+        "Y[i,j] = A<M,N>[i,j] + 1",
+    ),
+    "scalars meet first": (
+        "Y[i,j] = (A<M,N>[i,j] + s) + (B[i,j] + t)",
+        "u = s + t; Y[i,j] = A<M,N>[i,j] + B[i,j] + u",
+    ),
+    "row factors meet first": (
+        "Y[i,j] = a[i] * X<M,N>[i,j] * b[i]",
+        "c[i] = a[i] * b[i]; Y[i,j] = X<M,N>[i,j] * c[i]",
+    ),
+    "absolute values": (
+        "Y[i] = abs(A<M>[i]) * B[i] * abs(C[i])",
+        "Y[i] = abs(A<M>[i] * C[i]) * B[i]",
+    ),
+    "one reciprocal": (
+        "Y[i] = (1 / P<M>[i]) * (1 / (P[i] * C[i]))",
+        "Y[i] = (1 / P<M>[i]) * (1 / P[i] / C[i])",
+    ),
+    "square roots": (
+        "B[i] = abs(X<M>[i]); Y[i] = A[i] * sqrt(B[i]) * C[i] * sqrt(B[i])",
+        "Y[i] = A<M>[i] * abs(X[i]) * C[i]",
+    ),
+    "common matrix": (
+        "Y[i,j] = A<M,K>[i,k] * B<K,N>[k,j] + A[i,l] * C[l,j]",
+        "S[k,j] = B<K,N>[k,j] + C[k,j]; Y[i,j] = A<M,K>[i,k] * S[k,j]",
+    ),
+    "common matrix across statements": (
+        "P[i,j] = A<M,K>[i,k] * B<K,N>[k,j]; Q[i,j] = C[k,j] * A[i,k]; Y[i,j] = P[i,j] - Q[i,j]",
+        "S[k,j] = B<K,N>[k,j] - C[k,j]; Y[i,j] = A<M,K>[i,k] * S[k,j]",
+    ),
+    "common filter": (
+        "Y<M>[p] = pad(X<M>[p+r-1], 0) * F<5>[r] + pad(X[p+r-1], 0) * G<5>[r]",
+        "S[r] = F<5>[r] + G[r]; Y<M>[p] = pad(X<M>[p+r-1], 0) * S[r]",
+    ),
+    "common element": (
+        "Y[i,j] = A<M,N>[i,j] + A[i,j] * B[j]",
+        "S[j] = 1 + B[j]; Y[i,j] = A<M,N>[i,j] * S[j]",
+    ),
+    "invariant factor": (
+        "Y[i] = sum[k](A<M,K>[i,k] * s[i])",
+        "Y[i] = s[i] * sum[k](A<M,K>[i,k])",
+    ),
+    "invariant divisor": (
+        "Y[i] = sum[k](A<M,K>[i,k] / s[i])",
+        "Y[i] = sum[k](A<M,K>[i,k]) / s[i]",
+    ),
+    "separable product": (
+        "y = sum[i,j](a<M>[i] * b<N>[j])",
+        "p = sum[i](a<M>[i]); q = sum[j](b<N>[j]); y = p * q",
+    ),
+    "separable terms": (
+        "y = sum[i,j](a<M>[i] + b<N>[j])",
+        "p = sum[i](a<M>[i]); q = sum[j](b<N>[j]); y = 20 * p + 24 * q",
+    ),
+    "sum of a broadcast": ("Y[i] = sum[k in 0:9](a<M>[i])", "Y[i] = 9 * a<M>[i]"),
+    "chain": (
+        "Y[i] = A<M,N>[i,j] * B<N,K>[j,k] * C<K,L>[k,l] * x[l]",
+        "u[k] = C<K,L>[k,l] * x[l]; v[j] = B<N,K>[j,k] * u[k]; Y[i] = A<M,N>[i,j] * v[j]",
+    ),
+    "chain across statements": (
+        "P[i,k] = A<M,N>[i,j] * B<N,K>[j,k]; Q[i,l] = P[i,k] * C<K,L>[k,l]; Y[i] = Q[i,l] * x[l]",
+        "u[k] = C<K,L>[k,l] * x[l]; v[j] = B<N,K>[j,k] * u[k]; Y[i] = A<M,N>[i,j] * v[j]",
+    ),
+    "long chain": (
+        "Y[i] = A<6,6>[i,j] * B<6,6>[j,k] * C<6,6>[k,l] * D<6,6>[l,m] * E<6,6>[m,n] * x[n]",
+        "e[m] = E<6,6>[m,n] * x[n]; d[l] = D<6,6>[l,m] * e[m]; c[k] = C<6,6>[k,l] * d[l];"
+        "b[j] = B<6,6>[j,k] * c[k]; Y[i] = A<6,6>[i,j] * b[j]",
+    ),
+    "separable filter": (
+        "Y[p,q] = X<M,N>[p+r,q+s] * u<7>[r] * v<7>[s]",
+        "T[h,q] = X<M,N>[h,q+s] * v<7>[s]; Y[p,q] = T[p+r,q] * u<7>[r]",
+    ),
+    "transposes": (
+        "T[i,j] = X<M,N>[j,i]; U[i,j] = T[j,i]; Y[i,j] = U[i,j] + 1",
+        "Y[i,j] = X<M,N>[i,j] + 1",
+    ),
+    "reshapes": (
+        "F<480>[k] = X<M,N>[k//20, k%20]; G<M,N>[i,j] = F[20*i+j]; Y[i,j] = 2 * G[i,j]",
+        "Y[i,j] = 2 * X<M,N>[i,j]",
+    ),
+    "slices and broadcasts": (
+        "B<M,N>[i,j] = x<M>[i]; S<8,N>[i,j] = B[2*i+1,j]; Y<4>[i] = S[i+2,3]",
+        "Y<4>[i] = x<M>[2*i+5]",
+    ),
+    "subexpression under other names": (
+        "P[i,j] = A<M,K>[i,k] * B<K,N>[k,j]; Q[q,p] = B[r,q] * A[p,r]; Y[i,j] = P[i,j] / Q[j,i]",
+        "P[i,j] = A<M,K>[i,k] * B<K,N>[k,j]; Y[i,j] = P[i,j] / P[i,j]",
+    ),
+    "computed operand": (
+        "Y[i,j] = sum[k](tanh(A<M,K>[i,k]) * B<K,N>[k,j])",
+        "T[i,k] = tanh(A<M,K>[i,k]); Y[i,j] = T[i,k] * B<K,N>[k,j]",
+    ),
+    "computed window": (
+        "Y[c,p] = sum[r](relu(X<M,N>[c,p+r] + b[c]) * F<M,7>[c,r])",
+        "T[c,p] = relu(X<M,N>[c,p] + b[c]); Y[c,p] = T[c,p+r] * F<M,7>[c,r]",
+    ),
+    "shifted function": (
+        "Y[i] = exp(X<M>[i+1]) - exp(X[i])",
+        "E[i] = exp(X<M>[i]); Y[i] = E[i+1] - E[i]",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_formula_costs_no_more_than_its_best_spelling(name):
+    formula, by_hand = (read_program(text) for text in FORMULAS[name])
+    formula, by_hand = (
+        bind_sizes(each, {size: SIZES[size] for size in each.sizes}) for each in (formula, by_hand)
+    )
+    assert operations(checked(formula)) <= operations(by_hand) < operations(formula)
+    checked(step(formula))
+
+
+def test_operations_are_arithmetic_loads_and_stores():
+    matmul = kernel("C[i,j] = A<2,3>[i,k] * B<3,5>[k,j]")
+    assert operations(matmul) == 2 * 3 * 5 * (2 + 2) + 2 * 5
+
+
+def test_a_zero_gradient_and_a_frozen_input_cost_nothing():
+    program = kernel("Y[i,j] = A<8,8>[i,k] * B<8,8>[k,j] + floor(C[i,j])")
+    assert operations(checked(gradient(program, ["C"]))) == 64
+    assert calls(checked(gradient(program, ["A"])), "sum") == 1
+
+
+def test_mttkrp_and_its_gradients_take_three_large_products():
+    text = "A[i,j] = B<I,K,L>[i,k,l] * C<K,J>[k,j] * D[l,j]"
+    checked(step(kernel(text, I=9, K=8, L=7, J=10)))
+    for sizes in ((256, 128, 128, 32), (32, 256, 64, 48), (200, 40, 300, 64)):
+        program = optimise(step(kernel(text, **dict(zip("IKLJ", sizes, strict=True)))))
+        assert operations(program) < 3.3 * 4 * prod(sizes)
+
+
+def test_products_that_share_an_operand_read_it_once():
+    program = checked(step(kernel("Y[i,j] = A<9,8>[i,k] * B<8,7>[k,j] + A[i,k] * C[k,j]")))
+    assert calls(program, "sum") == 3  # A·(B+C), dY·(B+C)ᵀ, and Aᵀ·dY for both dB and dC
+
+
+SOFTMAX = "m[n] = max[d](X<N,D>[n,d]); Y[n,d] = exp(X[n,d] - m[n]) / sum[e](exp(X[n,e] - m[n]))"
+
+
+def test_softmax_takes_one_exponential_an_element_and_no_argmax():
+    program = checked(step(kernel(SOFTMAX, N=6, D=50)))
+    assert (calls(program, "exp"), calls(program, "argmax")) == (1, 0)
+    divided = [each for each in program.definitions if "/" in print_statement(each)]
+    assert all(len(each.indices) == 1 for each in divided)
+
+
+@pytest.mark.parametrize(
+    ("text", "needs_argmax"),
+    [
+        ("Y[n,d] = X<3,4>[n,d] - m[n] - log(sum[e](exp(X[n,e] - m[n])))", False),
+        ("Y[n] = m[n] + log(sum[e](exp(X<3,4>[n,e] - m[n])))", False),
+        ("E[n,d] = exp((X<3,4>[n,d] - m[n]) * t); Y[n,d] = E[n,d] / sum[e](E[n,e])", False),
+        ("E[n,d] = exp((X<3,4>[n,d] - m[n]) * t[d]); Y[n,d] = E[n,d] / sum[e](E[n,e])", True),
+        ("E[n,d] = exp(X<3,4>[n,d] - m[n]); Y[n,d] = E[n,d] / (1 + sum[e](E[n,e]))", True),
+        ("E[n,d] = exp(X<3,4>[n,d] - m[n]); Y[n,d] = E[n,d] / sum[e](E[e,d])", True),
+        ("E[n,d] = exp(X<3,4>[n,d] - m[n]); Y[n,d] = E[n,d] / stop_gradient(E[n,0])", True),
+        ("Y[n,k] = m<3>[n] - m[k] + X<3,4>[n,0]", True),
+    ],
+)
+def test_a_shift_has_no_gradient_only_if_the_outputs_ignore_it(text, needs_argmax):
+    forward = kernel(f"m[n] = max[d](X[n,d]); {text}")
+    derived = optimise(gradient(forward, ["X"]))
+    inputs = draw(derived)
+    seed = inputs.pop("dY")
+    expected = reference.gradients(forward, inputs, {"Y": seed})["X"]
+    np.testing.assert_allclose(reference.evaluate(derived, inputs | {"dY": seed})["dX"], expected)
+    assert bool(calls(derived, "argmax")) == needs_argmax
+
+
+def test_cheap_intermediates_are_inlined_and_costly_ones_kept():
+    text = "T[i,j] = {}; P[i] = sum[j](T[i,j]); Q[j] = sum[i](T[i,j] * T[i,j])"
+    for body, stored in (("X<30,20>[i,j] + 1", 0), ("tanh(X<30,20>[i,j])", 600)):
+        assert stored_elements(checked(kernel(text.format(body), outputs=["P", "Q"]))) == stored
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Y[i] = sum[j](exp(-sum[d]((X<N,3>[i,d] - Z<M,3>[j,d]) ** 2)) * b[j])",
+        "S[i,j] = sum[d]((X<N,3>[i,d] - Z<M,3>[j,d]) ** 2); K[i,j] = exp(-S[i,j]);"
+        "Y[i] = K[i,j] * b[j]",
+        "T[i,j,k] = X<N,16>[i,k] - W<M,16>[j,k]; D[i,j] = sum[k](abs(T[i,j,k]))",
+    ],
+)
+def test_the_matrix_of_pairs_is_never_stored(text):
+    checked(step(kernel(text, N=7, M=5)))
+    program = kernel(text, N=3000, M=2000)
+    for each in (optimise(program), optimise(step(program)), *split(program, ())):
+        assert largest_stored(optimise(each)) <= 16 * 3000
+
+
+def test_contractions_stay_flat_over_plain_reads():
+    program = checked(
+        step(
+            kernel(
+                "H[n,o] = relu(sum[i](X<8,6>[n,i] * W<7,6>[o,i]) + b[o]) * 0.5;"
+                "Y<8,5,7>[n,k,p] = pad(H[n,p+r-1], 0) * F<5,3>[k,r] * 0.25"
+            )
+        )
+    )
+    for node in walk(*program.statements):
+        if isinstance(node, Reduce):
+            body = node.body.args[1] if getattr(node.body, "op", "") == "select" else node.body
+            assert is_plain(body) or body.op == "*" and all(map(is_plain, body.args))
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs"),
+    [
+        ("Y[i] = X<2>[i] * 0", {"X": [np.nan, np.inf]}),
+        ("Y[i] = X<2>[i] - X[i] + (2 * X[i] - X[i])", {"X": [np.inf, 1.0]}),
+        ("Y[i] = X<2>[i] / X[i]", {"X": [0.0, 1.0]}),
+        ("Y[i] = exp(log(X<2>[i]))", {"X": [-1.0, 1.0]}),
+        ("Y[i] = sqrt(X<2>[i]) * sqrt(X[i])", {"X": [-1.0, 1.0]}),
+        ("Z<2>[i] = 0; Y[i] = Z[i] * X[i]", {"X": [np.nan, 1.0]}),
+        ("Y<2>[i] = sum[k](select(k < i, X<2>[k] * s[i], 0))", {"s": [np.nan, 1.0]}),
+        ("Y<2>[i] = sum[k in 0:i](X<2>[k] * s<2>[i-1])", {}),
+        ("Y<2>[i] = sum[k in 0:i](X<2>[k] / s[i])", {"s": [0.0, 1.0]}),
+        ("Y<3,9>[i,j] = select(i >= 1, exp(X<3>[i-1]) * Z[j], 0)", {}),
+        ("Y[i,j] = select(ids<2>[i] < 2, exp(X<2>[ids[i]]) * Z<9>[j], 0)", {"ids": [1, 7]}),
+        ("Y[i,j] = (X<2,9>[i,j] - m[i]) + e[i]", {"X": np.full((2, 9), 1e20), "m": [1e20] * 2}),
+        ("Y[i] = sum[k](X<2,9>[i,k] - m[i])", {"X": np.full((2, 9), 1e308), "m": [1e308] * 2}),
+        ("Y[i,j] = X<2,9>[i,j] / s[i]", {"X": np.full((2, 9), 1e-320), "s": [1e-320] * 2}),
+        ("T[i] = X<2>[i] / 49; Y[i] = floor(T[i]) + T[i]", {"X": [49.0, 98.0]}),
+        ("Y[i,j] = X<2,9>[i,j] * r[i] * r[i]", {"X": np.full((2, 9), 1e-300), "r": [1e200] * 2}),
+    ],
+)
+def test_no_rewrite_hides_a_nan_or_loses_a_value(text, inputs):
+    checked(kernel(text), **inputs)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_the_slope_of_a_quotient_stays_in_range(scale):
+    program = gradient(kernel("Y[i,j] = A<2,9>[i,j] / b[i]"), ["b"])
+    inputs = {"A": np.full((2, 9), scale), "b": np.full(2, scale), "dY": np.ones((2, 9))}
+    np.testing.assert_allclose(reference.evaluate(optimise(program), inputs)["db"], -9 / scale)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Y[i] = sum[k](A<2,K>[i,k] * s[i])",
+        "Y[i] = sum[k](A<2,K>[i,k] / s[i])",
+        "Y[i] = sum[k in 0:K](s<2>[i]) + sum[k](A<2,K>[i,k])",
+        "Y[i] = A<2,K>[i,k] * B<K,40>[k,l] * C<40,2>[l,m] * s[m]",
+        "Y[i] = sum[k](A<2,K>[i,k] * exp(s[i] + sum[l in 0:1](B<1>[l]) / K))",
+    ],
+)
+@pytest.mark.parametrize("length", [0, 3])
+def test_a_sum_over_a_run_time_size_may_be_empty(text, length):
+    program = read_program(text)
+    inputs = draw(bind_sizes(program, {"K": length})) | {"s": np.array([np.nan, 1.0])}
+    assert_same(program, optimise(program), inputs, sizes={"K": length})
+
+
+def test_division_of_int_data_truncates():
+    text = "Y[i] = sum[k](X<3>[k] / 2) + 7 / 2 * X[i] + (1 / X[i]) * (1 / (X[i] * X[i])) + X[i] / 3"
+    program = read_program(text, integer_data=True)
+    inputs = {"X": np.array([2, -8, 9])}
+    assert_same(program, optimise(program, integer_data=True), inputs, integer_data=True)
+
+
+def test_a_subscript_from_data_is_still_checked():
+    program = optimise(kernel("T<4>[v] = 2; Y[n] = T[ids<2>[n]]"))
+    with pytest.raises(reference.DataFault):
+        reference.evaluate(program, {"ids": np.array([1, 4])})
+
+
+def test_only_the_recurrence_stays_in_a_scan():
+    program = checked(
+        kernel(
+            """scan t {
+                G[t,o] = X<6,5>[t,i] * W<4,5>[o,i];
+                H[t,o] = tanh(G[t,o] + sum[i](pad(H[t-1,i], 0) * U<4,4>[o,i]) + sum[i](V<9>[i]));
+                unused[t,o] = exp(H[t,o]) + pad(unused[t-1,o], 0);
+                Y[t,c] = H[t,o] * P<3,4>[c,o];
+            }""",
+            outputs=["H", "Y"],
+        )
+    )
+    (scan,) = [each for each in program.statements if isinstance(each, Scan)]
+    inside = {read.tensor.name for each in scan.definitions for read in each.reads}
+    assert "U" in inside and inside.isdisjoint({"W", "V", "P", "unused"})
+
+
+def test_a_forward_call_keeps_nothing_for_a_backward_pass():
+    assert stored_elements(checked(kernel("T[i] = tanh(X<50>[i]); Y[i] = exp(T[i]) * 2"))) == 0
+
+
+def saved_shapes(text, **sizes):
+    """The shapes that `split` saves, once its two programs are seen to give the gradients."""
+    program = kernel(text, **sizes)
+    forward, backward = split(program, ())
+    values = draw(step(program))
+    seeds = {tensor.name: values.pop("d" + tensor.name) for tensor in program.outputs}
+    expected = reference.gradients(program, values, seeds)
+    values |= reference.evaluate(forward, values) | {"d" + name: seeds[name] for name in seeds}
+    for each in (backward, read_program(print_program(backward))):
+        got = reference.evaluate(each, {tensor.name: values[tensor.name] for tensor in each.inputs})
+        for name in expected:
+            np.testing.assert_allclose(got["d" + name], expected[name], atol=1e-12)
+    saved = backward.inputs[len(program.inputs) : -len(seeds)]
+    return {tensor.name: values[tensor.name].shape for tensor in saved}
+
+
+def test_split_saves_only_what_is_cheaper_to_keep():
+    assert saved_shapes("T[i] = A<9>[i] + B[i]; Y[i] = T[i] * T[i]") == {}
+    assert saved_shapes("Y[i,j] = A<9,8>[i,k] * B<8,7>[k,j]") == {}
+    assert saved_shapes("Y[i] = tanh(A<9>[i])") == {"Y": (9,)}
+    layers = "H[n,o] = tanh(sum[i](X<9,30>[n,i] * W<8,30>[o,i])); Y[n,p] = H[n,o] * V<5,8>[p,o]"
+    assert saved_shapes(layers) == {"H": (9, 8)}
+    assert list(saved_shapes("C[i,j] = max[k](A<4,30>[i,k] + B<30,5>[k,j])").values()) == [(4, 5)]
+    recurrence = "scan t { H[t,d] = tanh(X<7,3>[t,d] + pad(H[t-1,d], 0)); } Y[d] = H[6,d]"
+    assert saved_shapes(recurrence) == {"H": (7, 3)}
+
+
+def test_split_programs_have_the_right_second_derivatives():
+    program = kernel("H[o] = tanh(sum[i](X<30>[i] * W<4,30>[o,i])); y = sum[o](H[o] ** 3)")
+    forward, backward = split(program, ["X"])
+    values = draw(step(program))
+    weights = {"dX": np.linspace(-1, 1, 30)}
+    expected = reference.gradients(gradient(program, ["X"]), values, weights)["X"]
+    primal = {name: values[name] for name in "XW"}
+    results = reference.evaluate(forward, primal)
+    given = {tensor.name: (values | results)[tensor.name] for tensor in backward.inputs}
+    direct = reference.gradients(backward, given, weights)
+    seeds = {name: direct.get(name, np.zeros_like(value)) for name, value in results.items()}
+    assert len(results) == 2
+    np.testing.assert_allclose(
+        direct["X"] + reference.gradients(forward, primal, seeds)["X"], expected
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["Y[n,d] = E<R,8>[ids<R>[n],d]", "Y<16*R,8>[n,d] = X<R,8>[n//16,d]"]
+)
+def test_gathers_have_gradients_of_linear_cost(text):
+    small, large = (operations(optimise(step(kernel(text, R=rows)))) for rows in (20_000, 200_000))
+    assert large <= 10 * small
+
+
+@pytest.mark.parametrize("path", sorted(CASES.rglob("*.json")), ids=lambda path: path.stem)
+def test_output_plus_gradients_costs_at_most_five_times_the_output(path):
+    case = cases.read_case(path)
+    both = gradient(case.forward, case.grad_to, with_value=True)
+    assert operations(optimise(both)) <= 5 * operations(optimise(case.forward))
+
+
+def squarings(count):
+    steps = (f"x{n + 1}[i] = x{n}[i] * x{n}[i] - 0.5;" for n in range(count))
+    return kernel("x0[i] = X<4>[i] / 2;" + "".join(steps))
+
+
+def test_chained_squarings_stay_short():
+    program = checked(step(squarings(40)))
+    assert sum(printed_length(each.body) for each in program.definitions) < 20_000
+
+
+def test_compile_work_is_about_linear(monkeypatch):
+    def nodes_built(count):
+        program, made = step(squarings(count)), []
+        build = type(ix.Index).__call__
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                type(ix.Index), "__call__", lambda *a, **k: made.append(1) or build(*a, **k)
+            )
+            optimise(program)
+        return len(made)
+
+    assert nodes_built(200) < 5 * nodes_built(50)
