@@ -14,7 +14,7 @@ INDICES = 64  # in scope at one place
 STATEMENTS = 10_000  # once every call is expanded
 ELEMENTS = 2**48  # of one tensor
 INTEGER = 2**62  # the magnitude of an integer in a subscript, range or shape
-SUBSCRIPT_TERMS = 256  # once products are multiplied out
+INTEGER_TERMS = 256  # in one subscript, range or size, with products multiplied out
 SOLVER_OPERATIONS = 200_000  # for one question; past it the answer is "not proved"
 
 _FRAMES_PER_LEVEL = 40  # a few for each pass's visit, times the growth of a second derivative

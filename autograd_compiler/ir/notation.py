@@ -56,9 +56,9 @@ def _overwriting_too_soon(program: Program) -> Iterator[Definition]:
     inputs = {tensor.name: tensor for tensor in program.inputs}
     for place, statement in enumerate(program.statements):
         for definition in statement.definitions:
-            if old := inputs.get(definition.tensor.name):
-                if last_read.get(old, -1) >= place + isinstance(statement, Definition):
-                    yield definition
+            old = inputs.get(definition.tensor.name)
+            if old and last_read.get(old, -1) >= place + isinstance(statement, Definition):
+                yield definition
 
 
 def needing_shapes(statement: Statement) -> set[Tensor]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 
@@ -78,6 +78,10 @@ class Program:
     outputs: tuple[Tensor, ...]
     statements: tuple[Statement, ...]
     requirements: tuple[Requirement, ...] = ()
+    # For messages: by a tensor's name, where the text gives it each axis, and then its rank.
+    axis_spans: Mapping[str, tuple[Span, ...]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     @property
     def definitions(self) -> Iterator[Definition]:

@@ -14,7 +14,7 @@ from autograd_compiler.syntax.build import Builder, Steps, Workshop
 from autograd_compiler.syntax.calls import expand_call
 from autograd_compiler.syntax.scope import Scope
 from autograd_compiler.syntax.sizes import check_elements
-from autograd_compiler.syntax.terms import Assign, Block, Callee, Variable, bare_axes
+from autograd_compiler.syntax.terms import Assign, Block, Variable
 from autograd_compiler.syntax.unknowns import Kind, Spelling, spelling
 
 
@@ -63,15 +63,15 @@ def assemble(
     inputs: Sequence[Variable],
     outputs: Sequence[Variable],
     integer_data: bool,
-) -> Callee:
+) -> Program:
     spelt = Spelling(scope.unknowns)
     shop = Workshop({}, spelt, {mention.name for mention in scope.mentions}, integer_data)
     spelt.names.update(_name_unknowns(scope, inputs, shop))
     _name_tensors(scope, inputs, outputs, shop)
     for need in scope.unknowns.unsolved:
         shop.require(needs.rewritten(need, spelt))
-    for variable, tensor in shop.tensors.items():
-        for axis, extent in enumerate(tensor.shape):
+    for variable in (*scope.assigned, *inputs):
+        for axis, extent in enumerate(shop.tensors[variable].shape):
             shop.require_natural(
                 extent, f"the size of axis {axis} of `{variable.name}`", variable.span
             )
@@ -84,11 +84,12 @@ def assemble(
         tuple(shop.tensors[variable] for variable in outputs),
         tuple(statements),
         tuple(shop.requirements.values()),
+        {shop.tensors[v].name: _axis_spans(v) for v in (*scope.assigned, *inputs)},
     )
     spans = {tensor: variable.span for variable, tensor in shop.tensors.items()}
     for tensor in program.tensors:
-        check_elements(tensor, spans.get(tensor))
-    return Callee(program, {shop.tensors[v]: _axis_spans(v) for v in (*inputs, *outputs)})
+        check_elements(tensor.name, [extent.value for extent in tensor.shape], spans.get(tensor))
+    return program
 
 
 def _axis_spans(variable: Variable) -> tuple[Span, ...]:
@@ -104,17 +105,15 @@ def _name_unknowns(scope: Scope, inputs: Sequence[Variable], shop: Workshop) -> 
         for name, kind in unknowns.kinds.items()
         if kind == Kind.CALLEE and name not in unknowns.values
     }
+    names = {name: shop.new_name(text) for name, text in wanted.items()}
     for variable in inputs:
-        for axis, extent in enumerate(variable.shape):
-            extent = unknowns.resolve(extent)
+        for axis, extent in enumerate(map(unknowns.resolve, variable.shape)):
             for name in sizes_in(extent):
-                if name in unknowns.kinds and name not in wanted:
-                    index = variable.taken.get(axis, ("", None))[0].upper()
-                    is_free = index and index not in shop.names and extent is ix.size(name)
-                    wanted[name] = (
-                        index if is_free and index not in wanted.values() else spelling(name)
-                    )
-    return {name: shop.new_name(text) for name, text in wanted.items()}
+                if name in unknowns.kinds and name not in names:
+                    index = variable.taken[axis][0].upper() if axis in variable.taken else None
+                    is_apt = index not in shop.names and extent is ix.size(name)
+                    names[name] = shop.new_name(index if index and is_apt else spelling(name))
+    return names
 
 
 def _name_tensors(
@@ -134,16 +133,16 @@ def _name_tensors(
 
 def _build_block(block: Block, shop: Workshop) -> list[Statement]:
     time = block.time
-    axes = {target.variable: bare_axes(target)[time] for target in block.targets if time}
-    shop.steps = time and Steps(time, block.reverse, axes)
+    shop.steps = Steps(time, block.reverse, block.time_axes) if time else None
     statements: list[Statement] = []
     for step in block.steps:
         if isinstance(step, Assign):
-            statements.append(Builder(shop).definition(step))
+            statements += Builder(shop).definitions(step)
         else:
             statements += expand_call(step, shop)
         if shop.steps:
-            shop.steps.done.update(target.variable for target in Block([step]).targets)
+            targets = [step.target] if isinstance(step, Assign) else step.targets
+            shop.steps.done.update(target.variable for target in targets)
     if time is None:
         return statements
     assert time.extent is not None

@@ -1,11 +1,13 @@
-"""Terms to definitions, now that every shape and range is known. Each read is proved as it is built."""
+"""Terms to definitions, once every shape and range is known. Each read is proved on the way."""
 
 from __future__ import annotations
 
+from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from autograd_compiler.errors import ProgramError, Span
+from autograd_compiler.errors import LimitError, ProgramError, Span
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir import sets
@@ -63,6 +65,7 @@ class Workshop:
     integer_data: bool
     requirements: dict[Expr, Requirement] = field(default_factory=dict)
     steps: Steps | None = None
+    uses: Tally[str] = field(default_factory=Tally)
 
     def require(self, need: Requirement) -> None:
         if needs.is_broken(need):
@@ -89,7 +92,10 @@ class Workshop:
         )
 
     def new_name(self, wanted: str) -> str:
-        name = fresh_name(wanted, self.names)
+        name = wanted
+        while name in self.names:  # counting on from the last time keeps 10,000 versions linear
+            self.uses[wanted] += 1
+            name = f"{wanted}{'_' * wanted[-1].isdigit()}{self.uses[wanted] + 1}"
         self.names.add(name)
         return name
 
@@ -122,11 +128,11 @@ class Builder:
     def axes(self, loops: Iterable[Loop]) -> tuple[Axis, ...]:
         return tuple(self.place.ranges[self.names[loop]] for loop in loops)
 
-    def definition(self, step: Assign) -> Definition:
+    def definitions(self, step: Assign) -> list[Definition]:
         """`Y[f(j)] = x` becomes `Y[z] = sum[j](select(f(j) == z, x, 0))`."""
         inner, tensor = self.inside(step.loops), self.shop.tensors[step.target.variable]
         body = inner.typed(step.value, tensor.integer)
-        bare = {axis: loop for loop, axis in bare_axes(step.target).items()}
+        bare = {axis: loop for loop, axis in bare_axes(step.target.args).items()}
         indices: list[str] = []
         matches = []
         for axis in range(len(tensor.shape)):
@@ -137,12 +143,15 @@ class Builder:
                 subscript = inner.subscript(step.target, axis, "writes")
                 matches.append(ex.equal(subscript, ix.var(indices[-1])))
         if matches:
-            body = ex.select(
-                ex.all_of(matches), body, ex.IndexValue(ix.ZERO) if tensor.integer else 0.0
-            )
+            body = ex.select(ex.all_of(matches), _as_real(body), 0.0)
             if added := inner.axes(loop for loop in step.loops if loop not in bare.values()):
                 body = ex.Reduce("sum", added, body)
-        return Definition(tensor, tuple(indices), body)
+            if tensor.integer:  # sums are real
+                total = Tensor(self.shop.new_name(tensor.name), tensor.shape)
+                scatter = Definition(total, tuple(indices), body)
+                whole = ex.IndexValue(ex.lookup(scatter.element))
+                return [scatter, Definition(tensor, tuple(indices), whole)]
+        return [Definition(tensor, tuple(indices), body)]
 
     def typed(self, term: Term, integer: bool) -> Expr:
         if not integer:
@@ -216,7 +225,8 @@ class Builder:
             if op in _COMPARISONS:
                 return _COMPARISONS[op](*operands)
             if op in integers.ARITHMETIC:
-                return ex.IndexValue(integers.calculate(op, operands, term.span))
+                with suppress(LimitError):  # what is too large for an integer is a real
+                    return ex.IndexValue(integers.calculate(op, operands, term.span))
         args = [_as_real(arg) for arg in args]
         if op == "neg" and isinstance(args[0], ex.Const):
             return ex.Const(-args[0].value)
@@ -272,10 +282,10 @@ class Builder:
         is_past = ex.at_least(age, 0 if element.variable in steps.done else 1)
         if not sets.implies(self.place.guards, is_past, self.place.ranges):
             time, sign = steps.time.name, "+" if steps.reverse else "-"
-            when = "this step" if age is ix.ZERO else "a step that may not have run"
+            when = "is the present step" if age is ix.ZERO else "may be a step that has not run"
             raise ProgramError(
                 f"`{name}` is read before the `scan` has computed it",
-                [(span, f"this is {when}"), (steps.time.span, "runs downward" * steps.reverse)],
+                [(span, f"this {when}"), (steps.time.span, "runs downward" * steps.reverse)],
                 f"read an earlier step, as in `pad({name}[{time}{sign}1], 0.0)`; "
                 "a tensor from before the `scan` needs a name of its own",
             )

@@ -22,7 +22,7 @@ View = tuple[tuple[str, ...], Expr]  # indices, and the element at them
 
 
 def expand_call(call: Invoke, shop: Workshop) -> list[Statement]:
-    program, builder = call.callee.program, Builder(shop).inside(call.loops)
+    program, builder = call.callee, Builder(shop).inside(call.loops)
     axes = builder.axes(call.loops)
     leading, extents = tuple(axis.name for axis in axes), tuple(axis.stop for axis in axes)
     sizes = {name: shop.sizes.index(value) for name, value in call.sizes.items()}
@@ -69,10 +69,10 @@ def _is_computed(argument: Argument) -> bool:
 
 
 def _require(call: Invoke, sizes: dict[str, Index], shop: Workshop) -> None:
-    name, bind = call.callee.program.name, BindSizes(sizes)
+    name, bind = call.callee.name, BindSizes(sizes)
     for size, value in sizes.items():
         shop.require_natural(value, f"the size `{size}` of `{name}`", call.span)
-    for need in call.callee.program.requirements:
+    for need in call.callee.requirements:
         assert isinstance(need, Need)
         need = replace(need, notes=(*need.notes, (call.span, ("in this call",))))
         shop.require(needs.rewritten(need, bind))

@@ -1,4 +1,4 @@
-"""A syntax tree to a program: each `def` is elaborated by itself, and expanded where it is called."""
+"""A syntax tree to a program: each `def` is elaborated alone, and expanded at its calls."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from autograd_compiler.syntax.parse import parse
 from autograd_compiler.syntax.ranges import infer_ranges
 from autograd_compiler.syntax.resolve import resolve_block
 from autograd_compiler.syntax.scope import Scope
-from autograd_compiler.syntax.terms import Assign, Callee
+from autograd_compiler.syntax.terms import Assign
 
 
 def elaborate(
@@ -30,7 +30,7 @@ def elaborate(
     name: str | None,
 ) -> Program:
     top = _Frame(module, module.main, integer_data)
-    program = top.elaborate({}, outputs, inputs).program
+    program = top.elaborate({}, outputs, inputs)
     # A `def` that nothing calls is checked too, unless its meaning waits for a size to be passed.
     called = {function for function, _ in top.callees}
     for function in module.functions.values():
@@ -58,7 +58,7 @@ class _Frame:
     function: tree.Function
     integer_data: bool
     callers: tuple[tree.Function, ...] = ()
-    callees: dict[tuple[tree.Function, tuple[tuple[str, Index], ...]], Callee] = field(
+    callees: dict[tuple[tree.Function, tuple[tuple[str, Index], ...]], Program] = field(
         default_factory=dict
     )
     sizes_of: dict[tree.Function, list[str]] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class _Frame:
         literals: Mapping[str, Index],
         outputs: Sequence[str] | None = None,
         order: Sequence[str] | None = None,
-    ) -> Callee:
+    ) -> Program:
         function = self.function
         sizes = {name: literals.get(name, ix.size(name)) for name in self.size_parameters(function)}
         limits.check(len(function.assignments), limits.STATEMENTS, "statements", function.span)
@@ -77,9 +77,7 @@ class _Frame:
             blocks.append(resolve_block(item, scope, self))
             infer_ranges(blocks[-1], scope)
             for step in blocks[-1].steps:
-                statements += (
-                    1 if isinstance(step, Assign) else len([*step.callee.program.definitions])
-                )
+                statements += 1 if isinstance(step, Assign) else len([*step.callee.definitions])
             limits.check(
                 statements, limits.STATEMENTS, "statements, with calls expanded", item.span
             )
@@ -108,7 +106,7 @@ class _Frame:
         )
 
     def size_parameters(self, function: tree.Function) -> list[str]:
-        """The parameters that are integers of the text: `k`, in `def pool(X, k)` with `X[k*p + r]`."""
+        """The parameters that are sizes: `k`, in `def pool(X, k)` with `X[k*p + r]`."""
         if function not in self.sizes_of:
             self.sizes_of[function] = []  # until known; a `def` that calls itself is refused later
             frame = self if function is self.function else self.enter(function)
@@ -138,7 +136,7 @@ class _Frame:
                 ]
         return set(tree.names_in_integers(*places)) - others
 
-    def callee(self, call: tree.Call, literals: dict[str, Index]) -> Callee:
+    def callee(self, call: tree.Call, literals: dict[str, Index]) -> Program:
         function = self.find(call.name)
         assert function is not None
         if function is self.function or function in self.callers:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from autograd_compiler import limits
 from autograd_compiler.errors import ProgramError, Span
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.node import Node
 from autograd_compiler.syntax.terms import (
     Assign,
     Block,
@@ -39,28 +41,48 @@ def calculate(op: str, args: Sequence[Index], span: Span) -> Index:
     if op in ("//", "%") and args[1] is ix.ZERO:
         raise ProgramError("this divides an integer by zero", [(span, "")])
     result = ARITHMETIC[op](*args)
-    limits.check(len(result.terms), limits.SUBSCRIPT_TERMS, "terms in an integer expression", span)
+    check_length(result, span)
     largest = max([abs(result.offset), *(abs(n) for _, n in result.terms)])
     limits.check(largest, limits.INTEGER, "an integer", span, "write `2.0` for a real number")
     return result
 
 
-def to_index(term: Term, leaf: Callable[[Term], Index]) -> Index:
+def check_length(index: Index, span: Span) -> None:
+    """Proofs, and the C, take time by the length of an integer expression written out in full."""
+
+    @cache
+    def length(node: Node) -> int:
+        if isinstance(node, ix.Lookup):
+            return 1
+        if isinstance(node, Index):  # a proof tries both sides of each `min` and `max` in a sum
+            cases = 2 ** max(sum(isinstance(atom, ix.Extreme) for atom, _ in node.terms) - 1, 0)
+            return cases * sum(map(length, node.children))
+        return max(1, sum(map(length, node.children)))
+
+    hint = "declare a shape, or compute a part of it in a statement of its own"
+    limits.check(length(index), limits.INTEGER_TERMS, "terms in an integer expression", span, hint)
+
+
+def to_index(whole: Term, leaf: Callable[[Term], Index]) -> Index:
     """A subscript, bound or extent. `leaf` gives the value of an index, and of what is data."""
-    if isinstance(term, Whole):
-        return term.index
-    if isinstance(term, Operation) and term.op in ARITHMETIC:
-        return calculate(term.op, [to_index(arg, leaf) for arg in term.args], term.span)
-    if isinstance(term, Counter | Element) or _converts(term) or _choices(term):
-        return leaf(term)
-    hint = f"write `int({term.span.source})`, which floors"
-    if isinstance(term, Operation) and term.op == "/":
-        hint = "`/` is real division; `//` divides and floors"
-    elif isinstance(term, Real) and term.value.is_integer():
-        hint = (
-            f"write `{int(term.value)}`" if abs(term.value) < limits.INTEGER else "it is too large"
-        )
-    raise ProgramError("an integer is needed here", [(term.span, "this is a real number")], hint)
+
+    def convert(term: Term) -> Index:
+        if isinstance(term, Whole):
+            return term.index
+        if isinstance(term, Operation) and term.op in ARITHMETIC:
+            return calculate(term.op, [convert(arg) for arg in term.args], term.span)
+        if isinstance(term, Counter | Element) or _converts(term) or _choices(term):
+            return leaf(term)
+        hint = f"write `int({whole.span.source})`, which floors"
+        if isinstance(term, Operation) and term.op == "/":
+            hint = "`/` is real division; `//` divides and floors"
+        elif isinstance(term, Real) and term.value.is_integer():
+            is_small = abs(term.value) < limits.INTEGER
+            hint = f"write `{int(term.value)}`" if is_small else "an integer must be below 2**62"
+        labels = [(term.span, "this is a real number")]
+        raise ProgramError("an integer is needed here", labels, hint)
+
+    return convert(whole)
 
 
 def _converts(term: Term) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from autograd_compiler.errors import Error, Span
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import Axis, Expr
-from autograd_compiler.ir.index import Index, Size
+from autograd_compiler.ir.index import Index, Size, Var
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.points import value_at
 from autograd_compiler.ir.program import Requirement
@@ -30,12 +30,12 @@ class Escape:
         point = sets.example(self.conditions, {axis.name: axis for axis in self.axes})
         if point is None:
             return "this can be out of range"
-        names = [
-            atom for atom in point if isinstance(atom, Size) or atom.free <= self.subscript.free
-        ]
-        where = ", ".join(f"{atom.fields[0]} = {point[atom]}" for atom in names)
+        indices = [f"{a.name} = {n}" for a, n in point.items() if isinstance(a, Var)]
+        sizes = [f"{a.name} = {n}" for a, n in point.items() if isinstance(a, Size)]
+        where = f" at {', '.join(indices)}" if indices else ""
+        supposing = f" (if {', '.join(sizes)})" if sizes else ""
         value, extent = value_at(self.subscript, point), value_at(self.extent, point)
-        return f"this is {value}{f' at {where}' if where else ''}, outside 0:{extent}"
+        return f"this is {value}{where}, outside 0:{extent}{supposing}"
 
     def rewritten(self, sizes: Mutator) -> Escape:
         axes, conditions = map(sizes.axis, self.axes), map(sizes.expr, self.conditions)

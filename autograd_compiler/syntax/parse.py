@@ -73,20 +73,20 @@ class _TreeBuilder(lark.visitors.Transformer_NonRecursive[Token, Any]):
 
     def _call_userfunc(self, node: Any, new_children: Any = None) -> Any:
         built = super()._call_userfunc(node, new_children)  # type: ignore[no-untyped-call]
-        if isinstance(built, Phrase) and built.depth > self.deepest:
-            self.deepest = built.depth
+        if isinstance(built, Phrase):
+            self.deepest = max(self.deepest, built.depth)
             hint = "give a part of it a statement of its own"
             limits.check(built.depth, limits.NESTING, "levels of nesting", built.span, hint)
+            limits.check(built.length, limits.SOURCE_CHARACTERS, "operations", built.span, hint)
         return built
 
     def start(self, parts: list[Any]) -> tree.Module:
         limits.make_room(self.deepest)
         functions: dict[str, tree.Function] = {}
         for item in parts[0]:
-            if isinstance(item, tree.Function):
-                if (first := functions.setdefault(item.name, item)) is not item:
-                    labels = [(first.span, "first here"), (item.span, "and again here")]
-                    raise ProgramError(f"`{item.name}` is defined twice", labels, "rename one")
+            if isinstance(item, tree.Function) and functions.setdefault(item.name, item) != item:
+                labels = [(functions[item.name].span, "first here"), (item.span, "and again here")]
+                raise ProgramError(f"`{item.name}` is defined twice", labels, "rename one")
         if statements := tuple(item for item in parts[0] if not isinstance(item, tree.Function)):
             return tree.Module(functions, tree.Function(statements[-1].span, "kernel", statements))
         if not functions:
@@ -181,7 +181,8 @@ class _TreeBuilder(lark.visitors.Transformer_NonRecursive[Token, Any]):
         return tree.Group(self.span(*parts), (parts[1],))
 
     def signed(self, parts: list[Any]) -> Phrase:
-        sign, operand = parts
+        sign = parts[0]
+        operand: Phrase = parts[1]
         op = "neg" if sign == "-" else "!"
         return operand if sign == "+" else tree.Operator(self.span(*parts), (operand,), op)
 

@@ -1,4 +1,4 @@
-"""Keeps every subscript inside its axis: by a proof, a requirement on sizes, or a run-time check."""
+"""Keeps each subscript inside its axis: by a proof, a requirement on sizes or a run-time check."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir import sets
-from autograd_compiler.ir.bounds import Ranges, bound, nonnegative
+from autograd_compiler.ir.bounds import Ranges, bound, nonnegative, ranges_of
 from autograd_compiler.ir.expr import Axis, Expr
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import substitute_index
@@ -92,17 +92,19 @@ def _quotient_fits(subscript: Index, extent: Index, place: Place) -> bool:
 
 
 def _at_corner(goal: Expr, axes: Sequence[Axis]) -> Expr | None:
-    """Over a box, a subscript that only rises or only falls with each index is worst at a corner."""
-    if not isinstance(goal, ex.Constraint) or any(axis.free for axis in axes):
+    """A subscript that only rises or only falls with each index is worst at a corner."""
+    assert isinstance(goal, ex.Constraint)
+    room, ranges = goal.index, ranges_of(axes)
+    # In a triangle, the corner exists only if the inner range is never empty.
+    if not all(nonnegative(axis.extent - 1, ranges) for axis in axes if axis.extent.free):
         return None
-    room = goal.index
-    for axis in axes:
+    for axis in reversed(axes):
         least = bound(room, {axis.name: axis}, upper=False)
         ends = (substitute_index(room, {axis.name: end}) for end in (axis.start, axis.stop - 1))
         if least is None or least not in ends:
             return None
         room = least
-    empty = sets.any_of(ex.at_least(0, axis.extent) for axis in axes)
+    empty = sets.any_of(ex.at_least(0, axis.extent) for axis in axes if not axis.extent.free)
     if empty is not ex.TRUE and nonnegative(-room - 1, {}):
         return ex.FALSE
     return None if room.free else sets.any_of([ex.at_least(room, 0), empty])

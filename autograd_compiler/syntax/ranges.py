@@ -133,7 +133,7 @@ class _Inference:
                 self.limiting.append((subscript, use))
 
     def collect_target(self, target: Element) -> None:
-        axes = bare_axes(target)
+        axes = bare_axes(target.args)
         for loop, axis in axes.items():
             self.written[loop].append(_Use(target, axis))
         for axis, term in enumerate(target.args):
@@ -160,11 +160,11 @@ class _Inference:
         )
 
     def collect_call(self, call: Invoke) -> None:
-        sizes, name = BindSizes(call.sizes), call.callee.program.name
-        for target, output in zip(call.targets, call.callee.program.outputs, strict=True):
+        sizes, name = BindSizes(call.sizes), call.callee.name
+        for target, output in zip(call.targets, call.callee.outputs, strict=True):
             self.collect_target(target)
             for axis, extent in enumerate(map(sizes.index, output.shape)):
-                note = call.callee.spans[output][axis], (f"`{name}` gives size ", extent)
+                note = call.callee.axis_spans[output.name][axis], (f"`{name}` gives size ", extent)
                 need = Need(
                     ex.TRUE,
                     f"the result of `{name}` does not fit `{target.variable.name}`",
@@ -179,7 +179,10 @@ class _Inference:
             parameter, span = argument.parameter, argument.value.span
             for axis, loop in enumerate(argument.loops):
                 extent = sizes.index(parameter.shape[axis])
-                note = call.callee.spans[parameter][axis], (f"`{name}` needs size ", extent)
+                note = (
+                    call.callee.axis_spans[parameter.name][axis],
+                    (f"`{name}` needs size ", extent),
+                )
                 need = Need(
                     ex.TRUE,
                     f"`{span.source}` does not fit the parameter `{parameter.name}` of `{name}`",
@@ -241,9 +244,11 @@ class _Inference:
 
     def mismatch(self, loop: Loop) -> Need:
         name = loop.name
-        hint = f"make the sizes equal, or use a part of each: `sum[{name} in 0:n](…)`"
+        lengths = [n for use in self.bare[loop] if (n := use.extent.value) is not None]
+        stop = min(lengths, default="N")
+        hint = f"make the sizes equal, or use a part of each: `sum[{name} in 0:{stop}](…)`"
         if output := next(iter(self.written[loop]), None):
-            hint = f"make the sizes equal, or give `{output.variable.name}` a shape, which crops its inputs"
+            hint = f"make the sizes equal, or crop by giving `{output.variable.name}` a shape"
         return Need(ex.TRUE, f"`{name}` runs over axes of different sizes", loop.span, hint=hint)
 
     def take(self, use: _Use, loop: Loop) -> None:
@@ -251,6 +256,7 @@ class _Inference:
 
     def settle(self, loop: Loop, side: Side) -> None:
         loop.extent = side[0]
+        integers.check_length(self.unknowns.resolve(side[0]), loop.span)
         for output in self.written[loop]:
             self.unknowns.agree(side, output.side, self.mismatch(loop))
 
@@ -295,13 +301,15 @@ class _Inference:
 
     def no_range(self, loop: Loop) -> ProgramError:
         name, span = loop.name, loop.span
-        hint = f"write its range: `sum[{name} in 0:n](…)`"
+        hint = f"write its range: `sum[{name} in 0:N](…)`"
         if output := next(iter(self.written[loop]), None):
             target = output.variable
             sizes = (_size_name(term, n) for n, term in enumerate(output.element.args))
             rest = ",…" if len(target.shape) > len(output.element.args) else ""
             subscripts = output.element.span.source.removeprefix(target.name)
             hint = f"give the output a shape: `{target.name}<{','.join(sizes)}{rest}>{subscripts}`"
+        if any(isinstance(step, Invoke) and loop in step.loops for step in self.block.steps):
+            hint = f"a call gives whole tensors: drop `{name}`, or pass a slice such as `X[{name}]`"
         label = "no axis has it as a bare subscript, and no unguarded read limits it"
         return ProgramError(f"the range of `{name}` is unknown", [(span, label)], hint)
 

@@ -7,15 +7,16 @@ from typing import Protocol
 
 from autograd_compiler import limits
 from autograd_compiler.errors import ProgramError, Span, counted
-from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.expr import Tensor
+from autograd_compiler.ir.index import Index, Size
 from autograd_compiler.ir.notation import CONSTANTS
+from autograd_compiler.ir.program import Program
 from autograd_compiler.syntax import functions, implicit, integers, tree
 from autograd_compiler.syntax.scope import Scope, fixed_integer, number
 from autograd_compiler.syntax.terms import (
     Argument,
     Assign,
     Block,
-    Callee,
     Counter,
     Element,
     Fold,
@@ -36,12 +37,12 @@ Loops = Mapping[str, Loop]
 class Definitions(Protocol):
     """The `def`s that a function can call."""
 
-    integer_data: bool
-
+    @property
+    def integer_data(self) -> bool: ...
     def names(self) -> list[str]: ...
     def find(self, name: str) -> tree.Function | None: ...
     def size_parameters(self, function: tree.Function) -> list[str]: ...
-    def callee(self, call: tree.Call, literals: dict[str, Index]) -> Callee: ...
+    def callee(self, call: tree.Call, literals: dict[str, Index]) -> Program: ...
 
 
 def resolve_block(
@@ -87,15 +88,12 @@ class _Statement:
         scope: Scope,
         defs: Definitions,
     ) -> None:
-        self.source, self.block, self.final, self.scope, self.defs = (
-            source,
-            block,
-            final,
-            scope,
-            defs,
-        )
+        self.source, self.block, self.final = source, block, final
+        self.scope, self.defs = scope, defs
         phrases = list(tree.descend(*source.targets, source.value))
-        self.calls = [p for p in phrases if isinstance(p, tree.Call) and defs.find(p.name)]
+        calls = (p for p in phrases if isinstance(p, tree.Call) and defs.find(p.name))
+        self.calls = dict.fromkeys(calls)
+        self.leading: tuple[Term, ...] = ()  # the subscripts of each call's results
         subscripts = [arg for p in phrases if isinstance(p, Mention) for arg in p.args]
         self.index_names = {p.name for p in phrases if isinstance(p, tree.Binder)}
         self.index_names.update(
@@ -106,7 +104,7 @@ class _Statement:
         self.left: dict[str, Loop] = {block.time.name: block.time} if block.time else {}
 
     def is_integer_scalar(self, name: str) -> bool:
-        """After `m = argmax[k](X[k])`, `X[m]` is one element, and not a sum over a new index."""
+        """After `m = argmax[k](X[k])`, `X[m]` is one element, not a sum over an index."""
         known = self.scope.current.get(name) or self.scope.parameters.get(name)
         return known is not None and known.integer and not known.shape
 
@@ -130,21 +128,16 @@ class _Statement:
                 raise ProgramError(message, [(self.source.span, "")], "write a statement for each")
             variables = [self.version(first)]
             self.assign(variables[0], subscripts)
-        if self.calls and self.unbound:
-            stray = next(iter(self.unbound.values()))
-            raise ProgramError(
-                f"`{stray.name}` is not on the left of this call",
-                [(stray.span, "")],
-                "pass a whole tensor by its bare name, or call once for each slice: `Y[n] = f(X[n])`",
-            )
-        for variable in variables:
+        for variable, target in zip(variables, self.source.targets, strict=True):
             self.scope.assign(variable)
+            if self.block.time:
+                names = [tree.bare_name(arg) for arg in target.args]
+                self.block.time_axes[variable] = names.index(self.block.time.name)
 
     def version(self, target: Mention) -> Variable:
-        if target.bare and (
-            target.name in CONSTANTS or target.name in self.scope.sizes and not self.calls
-        ):
-            what = "a constant" if target.name in CONSTANTS else "a size"
+        is_size = target.name in self.scope.sizes and not self.calls
+        if target.bare and (is_size or target.name in CONSTANTS):
+            what = "a size" if is_size else "a constant"
             message = f"`{target.name}` is {what}, so it cannot be assigned"
             raise ProgramError(message, [(target.span, "")], "choose another name")
         last, variable = self.final.get(target.name, (None, None))
@@ -152,25 +145,22 @@ class _Statement:
 
     def assign(self, variable: Variable, subscripts: tuple[Term, ...]) -> None:
         span, loops = self.source.targets[0].span, tuple(self.left.values())
-        if self.calls:  # H = tanh(dense(X, W, b)) holds for every element of the call's result
-            trailing = self.new_loops(
-                len(self.callee(self.calls[0]).program.outputs[0].shape), span
-            )
-            value = self.term(self.source.value, self.left, trailing)
-            loops += trailing
-            subscripts += tuple(Counter(span, (), loop) for loop in trailing)
-        else:
-            value = self.terms(self.source.value)
+        # H = tanh(dense(X, W, b)) holds for every element of the call's result.
+        first = next(iter(self.calls), None)
+        trailing = _loops_over(self.callee(first).outputs[0], span) if first else ()
+        value = self.terms(self.source.value, trailing)
+        loops += trailing
+        subscripts += tuple(Counter(span, (), loop) for loop in trailing)
         self.scope.give_rank(variable, len(subscripts), span)
         variable.integer |= integers.computes_integer(value)
         self.block.steps.append(Assign(loops, Element(span, subscripts, variable), value))
 
-    def terms(self, phrase: Phrase) -> Term:
+    def terms(self, phrase: Phrase, trailing: Sequence[Loop]) -> Term:
         if isinstance(phrase, tree.Operator) and phrase.op in ("+", "-"):
-            return Operation(phrase.span, tuple(map(self.terms, phrase.args)), phrase.op)
-        term = self.term(phrase, self.left)
-        if len(term.free) > len(self.left):
-            limits.check(len(term.free), limits.INDICES, "indices at one place", phrase.span)
+            args = tuple(self.terms(arg, trailing) for arg in phrase.args)
+            return Operation(phrase.span, args, phrase.op)
+        term = self.term(phrase, self.left, trailing)
+        limits.check(len(term.free), limits.INDICES, "indices at one place", phrase.span)
         return implicit.summed(term, self.unbound.values())
 
     def integer(self, phrase: Phrase, loops: Loops) -> Term:
@@ -189,10 +179,7 @@ class _Statement:
             case tree.Reduction():
                 return self.fold(phrase, loops)
             case tree.Call() if phrase in self.calls:
-                result = Variable(phrase.name, span)
-                self.invoke(phrase, [result], [span])
-                self.scope.assigned.append(result)
-                return self.element(result, span, self.leading, trailing)
+                return self.inner_call(phrase, trailing)
             case tree.Call(name=op):
                 functions.check_call(phrase, self.defs.names())
                 if self.defs.integer_data:
@@ -223,41 +210,29 @@ class _Statement:
                 return Counter(span, (), loops[name])
             if name in self.index_names:
                 return Counter(span, (), self.unbound.setdefault(name, Loop(name, span)))
-        return self.read(mention, loops, trailing)
+        subscripts = tuple(self.integer(arg, loops) for arg in mention.args)
+        variable = self.recurrent(mention, subscripts) or self.scope.read(mention)
+        return self.element(variable, span, subscripts, trailing)
 
     def is_tensor(self, name: str) -> bool:
         return name in self.scope.current or name in self.scope.parameters or name in self.final
 
-    def read(
-        self, mention: Mention, loops: Loops, trailing: Sequence[Loop], exact: bool = False
-    ) -> Element:
-        subscripts = tuple(self.integer(arg, loops) for arg in mention.args)
-        variable = self.recurrent(mention, subscripts) or self.scope.read(mention)
-        return self.element(variable, mention.span, subscripts, trailing, exact)
-
     def recurrent(self, mention: Mention, subscripts: Sequence[Term]) -> Variable | None:
         """In a `scan`, which assignment of one of the block's own tensors a read sees."""
-        if mention.name not in self.final or self.block.time is None:
+        if mention.name not in self.final:
             return None
-        for target in reversed(list(self.block.targets)):
-            if target.variable is self.scope.current.get(mention.name):
-                axis = bare_axes(target)[self.block.time]
-                step = subscripts[axis] if axis < len(subscripts) else None
+        above = self.scope.current.get(mention.name)
+        if above in self.block.time_axes:
+            for step in subscripts[self.block.time_axes[above] :][:1]:
                 if isinstance(step, Counter) and step.loop is self.block.time:
-                    return target.variable
-                break
+                    return above
         return self.final[mention.name][1]
 
     def element(
-        self,
-        variable: Variable,
-        span: Span,
-        subscripts: tuple[Term, ...],
-        trailing: Sequence[Loop],
-        exact: bool = False,
+        self, variable: Variable, span: Span, subscripts: tuple[Term, ...], trailing: Sequence[Loop]
     ) -> Element:
-        """Unless `exact`, a tensor that is known to need no more subscripts is broadcast."""
-        if exact or not variable.has_rank or len(variable.shape) != len(subscripts):
+        """A tensor that is known to need no more subscripts is broadcast."""
+        if not variable.has_rank or len(variable.shape) != len(subscripts):
             subscripts += tuple(Counter(span, (), loop) for loop in trailing)
         self.scope.give_rank(variable, len(subscripts), span)
         return Element(span, subscripts, variable)
@@ -291,8 +266,19 @@ class _Statement:
                 raise ProgramError(f"`{other.name}` is assigned twice at once", [(other.span, "")])
             seen.add(other.name)
 
-    def new_loops(self, rank: int, span: Span) -> tuple[Loop, ...]:
-        return tuple(Loop("ijklmn"[n % 6], span) for n in range(rank))
+    def inner_call(self, call: tree.Call, trailing: Sequence[Loop]) -> Element:
+        result = Variable(call.name, call.span)
+        self.invoke(call, [result], [call.span])
+        self.scope.assigned.append(result)
+        if self.block.time:
+            self.block.time_axes[result] = bare_axes(self.leading)[self.block.time]
+        if (rank := len(result.shape) - len(self.leading)) not in (0, len(trailing)):
+            raise ProgramError(
+                f"`{call.name}` gives {counted(rank, 'axis', 'axes')}, where {len(trailing)} fit",
+                [(call.span, "")],
+                f"assign it first, as in `T = {call.span.source};`, then subscript `T`",
+            )
+        return self.element(result, call.span, self.leading, trailing)
 
     def given(self, call: tree.Call) -> tuple[dict[str, Phrase], dict[str, Index]]:
         """The argument for each parameter, and the values of those that are sizes."""
@@ -309,37 +295,22 @@ class _Statement:
         sizes = self.defs.size_parameters(function)
         return given, {name: fixed_integer(self.term(given[name], self.left)) for name in sizes}
 
-    def callee(self, call: tree.Call) -> Callee:
+    def callee(self, call: tree.Call) -> Program:
         sizes = self.given(call)[1]
         return self.defs.callee(call, {name: n for name, n in sizes.items() if n.value is not None})
 
     def invoke(self, call: tree.Call, results: Sequence[Variable], spans: Sequence[Span]) -> None:
         callee, (given, sizes) = self.callee(call), self.given(call)
-        outputs = callee.program.outputs
+        outputs = callee.outputs
         if len(outputs) != len(results):
             raise ProgramError(
                 f"`{call.name}` has {counted(len(outputs), 'result')}, not {len(results)}",
                 [(call.span, "")],
                 f"write `{', '.join(output.name for output in outputs)} = {call.span.source};`",
             )
-        for name in callee.program.sizes:
+        for name in callee.sizes:
             sizes.setdefault(name, self.scope.unknowns.new(Kind.CALLEE, name))
-        arguments = []
-        for parameter in callee.program.inputs:
-            phrase = given[parameter.name]
-            trailing = self.new_loops(len(parameter.shape), phrase.span)
-            try:
-                value = self.argument(phrase, trailing)
-            except ProgramError as error:
-                if error.labels[0][0] == phrase.span and isinstance(phrase, Mention):
-                    axes = counted(len(trailing), "axis", "axes")
-                    error.labels += (
-                        (callee.spans[parameter][-1], f"`{call.name}` takes {axes} here"),
-                    )
-                raise
-            if parameter.integer:
-                integers.require_integers(value)
-            arguments.append(Argument(parameter, trailing, value))
+        arguments = [self.argument(given[tensor.name], tensor, callee) for tensor in callee.inputs]
         for result, output, span in zip(results, outputs, spans, strict=True):
             self.scope.give_rank(result, len(self.leading) + len(output.shape), span)
             result.integer |= output.integer
@@ -347,8 +318,35 @@ class _Statement:
         targets = tuple(Element(s, self.leading, r) for r, s in zip(results, spans, strict=True))
         self.block.steps.append(Invoke(call.span, callee, sizes, loops, tuple(arguments), targets))
 
-    def argument(self, phrase: Phrase, trailing: Sequence[Loop]) -> Term:
-        is_constant = tree.bare_name(phrase) in CONSTANTS
-        if isinstance(phrase, Mention) and trailing and not is_constant:
-            return self.read(phrase, self.left, trailing, exact=True)
-        return self.term(phrase, self.left, trailing)
+    def argument(self, phrase: Phrase, parameter: Tensor, callee: Program) -> Argument:
+        trailing = _loops_over(parameter, phrase.span)
+        if isinstance(phrase, Mention) and trailing and tree.bare_name(phrase) not in CONSTANTS:
+            subscripts = tuple(self.integer(arg, self.left) for arg in phrase.args)
+            variable = self.recurrent(phrase, subscripts) or self.scope.read(phrase)
+            if variable.has_rank and len(variable.shape) != len(subscripts) + len(trailing):
+                given = counted(max(len(variable.shape) - len(subscripts), 0), "axis", "axes")
+                needed = counted(len(trailing), "axis", "axes")
+                raise ProgramError(
+                    f"`{phrase.span.source}` has {given}, but `{callee.name}` needs {needed}",
+                    [(phrase.span, given), (callee.axis_spans[parameter.name][-1], needed)],
+                    "to call it for each slice of a larger tensor, write `Y[n] = f(X[n])`",
+                )
+            value: Term = self.element(variable, phrase.span, subscripts, trailing)
+        else:
+            value = self.term(phrase, self.left, trailing)
+        if strays := value.free.difference(self.left.values(), trailing):
+            stray = min(strays, key=lambda loop: loop.span.start)
+            raise ProgramError(
+                f"`{stray.name}` is not on the left of this call",
+                [(stray.span, "")],
+                "pass a whole tensor by its bare name, or call for each slice: `Y[n] = f(X[n])`",
+            )
+        if parameter.integer:
+            integers.require_integers(value)
+        return Argument(parameter, trailing, value)
+
+
+def _loops_over(tensor: Tensor, span: Span) -> tuple[Loop, ...]:
+    """An index for each axis, named after its size."""
+    sizes = (extent.atom for extent in tensor.shape)
+    return tuple(Loop(s.name.lower() if isinstance(s, Size) else "i", span) for s in sizes)

@@ -1,4 +1,7 @@
-"""Sizes that the text left open: finding them from the arrays of a call, and binding them."""
+"""Sizes that the text left open: finding them from the arrays of a call, and binding them.
+
+A call that finds its kernel in the cache runs this, so what only an error needs is imported late.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,16 @@ from dataclasses import replace
 from math import prod
 
 from autograd_compiler import limits
-from autograd_compiler.errors import ArgumentError, Span, counted, did_you_mean
+from autograd_compiler.errors import ArgumentError, Error, Span, did_you_mean
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import Tighten, ranges_of
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import BindSizes, Mutator
 from autograd_compiler.ir.node import walk
-from autograd_compiler.ir.points import Undecided, holds_at, sizes_in, value_at
+from autograd_compiler.ir.points import Point, Undecided, holds_at, sizes_in, value_at
 from autograd_compiler.ir.program import Definition, Program, Requirement
 from autograd_compiler.syntax import needs
-
-Shapes = Mapping[str, Sequence[int]]
 
 
 def bind_sizes(program: Program, sizes: Mapping[str, int]) -> Program:
@@ -29,12 +30,12 @@ def bind_sizes(program: Program, sizes: Mapping[str, int]) -> Program:
     for need in program.requirements:
         bound = needs.rewritten(need, bind)
         if needs.is_broken(bound):
-            raise _broken(need, sizes, "")
+            raise _broken(need, sizes, program, {})
         if not needs.is_met(bound):
             remaining.append(bound)
     program = bind.program(replace(program, requirements=()))
     for tensor in program.tensors:
-        check_elements(tensor, None)
+        check_elements(tensor.name, [extent.value for extent in tensor.shape], None)
     return replace(_Settle().program(program), requirements=tuple(remaining))
 
 
@@ -48,60 +49,61 @@ class _Settle(Mutator):
         return node
 
 
-def check_elements(tensor: Tensor, span: Span | None) -> None:
-    elements = prod(extent.value or 1 for extent in tensor.shape)
-    limits.check(elements, limits.ELEMENTS, f"elements in `{tensor.name}`", span)
-    limits.check(len(tensor.shape), limits.RANK, f"axes of `{tensor.name}`", span)
+def check_elements(name: str, shape: Sequence[int | None], span: Span | None) -> None:
+    """An extent that is not known yet, or is 0, counts as 1: strides must fit too."""
+    elements = prod(extent or 1 for extent in shape)
+    limits.check(elements, limits.ELEMENTS, f"elements in `{name}`", span)
+    limits.check(len(shape), limits.RANK, f"axes of `{name}`", span)
 
 
 def solve_sizes(
-    program: Program, shapes: Shapes, given: Mapping[str, int] | None = None
+    program: Program, shapes: Mapping[str, Sequence[int]], given: Mapping[str, int] | None = None
 ) -> dict[str, int]:
     """Every size, in the program's order, from the inputs' shapes and the sizes that are given."""
     known = dict(given or {})
     _check_given(program, known)
-    sources = {name: f"`{name}={value}` was given" for name, value in known.items()}
-    axes = []
+    sources: dict[str, tuple[Tensor, int] | int] = {**known}
+    lengths = {}
     for tensor in program.inputs:
         if (shape := shapes.get(tensor.name)) is not None:
             if len(shape) != len(tensor.shape):
-                raise _wrong_rank(tensor, shape)
-            axes += [
-                (tensor, axis, extent, shape[axis]) for axis, extent in enumerate(tensor.shape)
-            ]
-    axes.sort(key=lambda item: not isinstance(item[2].atom, ix.Size))  # `N` before `2*N`
+                from autograd_compiler.syntax.misfits import wrong_rank
+
+                raise wrong_rank(program, tensor, shape)
+            lengths.update({(tensor, axis): length for axis, length in enumerate(shape)})
+    # `N` is read off an axis of size `N` sooner than one of size `2*N`.
+    axes = sorted(lengths, key=lambda pair: not isinstance(pair[0].shape[pair[1]].atom, ix.Size))
     progress = True
     while progress:
         progress = False
-        for tensor, axis, extent, length in axes:
-            if solution := _solve(extent, length, known):
-                known[solution[0]], progress = solution[1], True
-                sources[solution[0]] = _axis(tensor, axis, shapes)
+        for tensor, axis in axes:
+            if solution := _solve(tensor.shape[axis], lengths[tensor, axis], known):
+                name, known[solution[0]] = solution
+                sources[name], progress = (tensor, axis), True
     if missing := [name for name in program.sizes if name not in known]:
-        hint = f"pass it as a keyword, such as `{missing[0]}=8`"
-        raise ArgumentError(f"no input fixes the size `{missing[0]}`", hint=hint)
+        from autograd_compiler.syntax.misfits import open_size
 
-    point = {ix.Size(name): value for name, value in known.items()}
-    for tensor, axis, extent, length in axes:
-        try:
-            expected = value_at(extent, dict(point.items()))
-        except Undecided:
-            continue  # it divides by zero, which breaks a requirement
-        if expected != length:
-            raise _wrong_length(program, tensor, axis, expected, shapes, sources)
+        raise open_size(program, missing[0])
+
+    point: Point = {ix.Size(name): value for name, value in known.items()}
     for need in program.requirements:
-        try:
-            is_met = holds_at(need.condition, dict(point.items()))
-        except Undecided:
-            is_met = False
-        if not is_met:
-            listed = ", ".join(
-                f"`{name}` is {tuple(shape)}" for name, shape in list(shapes.items())[:8]
-            )
-            raise _broken(need, known, listed)
+        if not _is_met(need, point):
+            raise _broken(need, known, program, shapes)
+    for tensor, axis in axes:
+        if (expected := value_at(tensor.shape[axis], point)) != lengths[tensor, axis]:
+            from autograd_compiler.syntax.misfits import wrong_length
+
+            raise wrong_length(program, (tensor, axis), expected, shapes, sources)
     for tensor in program.tensors:
-        check_elements(BindSizes(known).tensor(tensor), None)
+        check_elements(tensor.name, [value_at(extent, point) for extent in tensor.shape], None)
     return {name: known[name] for name in program.sizes}
+
+
+def _is_met(need: Requirement, point: Point) -> bool:
+    try:
+        return holds_at(need.condition, point)
+    except Undecided:  # it divides by zero
+        return False
 
 
 def _solve(extent: Index, length: int, known: Mapping[str, int]) -> tuple[str, int] | None:
@@ -125,45 +127,18 @@ def _check_given(program: Program, sizes: Mapping[str, int]) -> None:
         limits.check(value, limits.ELEMENTS, f"the size `{name}`", None)
 
 
-def _axis(tensor: Tensor, axis: int, shapes: Shapes) -> str:
-    shape = tuple(shapes[tensor.name])
-    return f"axis {axis} of `{tensor.name}`, whose shape is {shape}, has size {shape[axis]}"
-
-
-def _wrong_rank(tensor: Tensor, shape: Sequence[int]) -> ArgumentError:
-    from autograd_compiler.ir.printer import print_shape
-
-    wanted = f"{counted(len(tensor.shape), 'axis', 'axes')}, {print_shape(tensor.shape)}"
-    return ArgumentError(
-        f"`{tensor.name}` has shape {tuple(shape)}, but the kernel needs "
-        f"{wanted if tensor.shape else 'a scalar, of shape ()'}"
-    )
-
-
-def _wrong_length(
+def _broken(
+    need: Requirement,
+    sizes: Mapping[str, int],
     program: Program,
-    tensor: Tensor,
-    axis: int,
-    expected: int,
-    shapes: Shapes,
-    sources: Mapping[str, str],
-) -> ArgumentError:
-    from autograd_compiler.ir.printer import print_index, print_shape
-
-    extent, here = tensor.shape[axis], _axis(tensor, axis, shapes)
-    causes = [sources[name] for name in sizes_in(extent) if sources[name] != here]
-    wanted = str(expected) if causes or not extent.terms else f"of the form {print_index(extent)}"
-    because = f", since {' and '.join(causes)}" if causes else ""
-    names = set(sizes_in(extent))
-    related = [t for t in program.inputs if t is tensor or names.intersection(sizes_in(t))]
-    takes = ", ".join(t.name + print_shape(t.shape) for t in related[:8])
-    return ArgumentError(f"{here}, but must be {wanted}{because}", hint=f"the kernel takes {takes}")
-
-
-def _broken(need: Requirement, sizes: Mapping[str, int], shapes: str) -> Exception:
-    values = ", ".join(
-        f"{name} = {sizes[name]}" for name in sizes_in(need.condition) if name in sizes
-    )
-    return needs.failure(
-        needs.rewritten(need, BindSizes(sizes)), ArgumentError, f" when {shapes or values}"
-    )
+    shapes: Mapping[str, Sequence[int]],
+) -> Error:
+    """Tells the sizes at fault by the arrays that they came from, where there are such."""
+    names, facts = dict.fromkeys(sizes_in(need.condition)), []
+    for tensor in program.inputs:
+        if tensor.name in shapes and (own := names.keys() & sizes_in(tensor)):
+            facts.append(f"`{tensor.name}` has shape {tuple(shapes[tensor.name])}")
+            names = {name: None for name in names if name not in own}
+    facts += [f"{name} = {sizes[name]}" for name in names if name in sizes]
+    bound = needs.rewritten(need, BindSizes(sizes))
+    return needs.failure(bound, ArgumentError, f" when {' and '.join(facts)}")

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from dataclasses import replace
 
 from autograd_compiler.errors import ProgramError, Span
 
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
+_STATEMENT = re.compile(r"\w+\s*(<[^<>]*>\s*)?(\[[^=;]*\]\s*)?=(?!=)|scan |def ")
+_UPDATE = re.compile(r"(\*\*|//|[-+*/%])=")
 _CHOICE = "choose with `select(condition, a, b)`"
 _COMMENT = "a comment starts with `#`"
 _LOOP = "there are no loops: a statement holds for every value of its indices"
@@ -30,79 +33,73 @@ _HABITS = {
     r"\\": "a line break is a space, and needs no `\\`",
     r"[\u03a3\u2211]": "write `sum[k](…)`",
 }
-_WORDS_BEFORE = {"not": "write `!`", "for": _LOOP, "if": _CHOICE, "return": "name the outputs "
-                 "in the header: `def f(X) -> Y { … }`"}  # fmt: skip
+_WORDS_BEFORE = {
+    "not": "write `!`",
+    "for": _LOOP,
+    "if": _CHOICE,
+    "return": "name the outputs in the header: `def f(X) -> Y { … }`",
+}
 
 
 def explain(span: Span, expected: set[str]) -> ProgramError:
     """The error for the unexpected text at `span`. `expected` is the tokens that could be there."""
     code = re.sub(r"#[^\n]*", lambda comment: " " * len(comment[0]), span.text)
     before, found = code[: span.start].rstrip(), code[span.start : span.stop]
-
-    def at(start: int, stop: int) -> Span:
-        return Span(span.origin, span.text, start, stop)
-
-    def unexpected(hint: str | None, place: Span = span) -> ProgramError:
-        return ProgramError(f"unexpected {_describe(place)}", [(place, "")], hint)
-
-    if update := re.compile(r"(\*\*|//|[-+*/%])=").match(code, span.start):
-        left = re.split(r"[;{}]", before)[-1].strip()
-        hint = f"write `{left} = {left} {update[1]} …`"
-        if update[1] == "+":
-            hint += ", or just `=`: an index that is only on the right is summed anyway"
-        return unexpected(hint, at(*update.span()))
-    for pattern, hint in _HABITS.items():
-        is_operator = hint is _COMMENT and before[-1:] not in ";{}"
-        if not is_operator and (habit := re.compile(pattern).match(code, span.start)):
-            return unexpected(hint, at(*habit.span()))
-    word = re.search(r"\w*$", before[-40:])
-    if word and word[0] in _WORDS_BEFORE:
-        return unexpected(_WORDS_BEFORE[word[0]], at(len(before) - len(word[0]), len(before)))
-    if not found.isascii():
-        return unexpected("names and operators are ASCII; only a comment may hold other characters")
+    if habit := _habit(code, before, span.start):
+        start, stop, hint = habit
+        span = replace(span, start=start, stop=stop)
+        return ProgramError(f"unexpected {_describe(span)}", [(span, "")], hint)
 
     opened = _open_brackets(before)
     inside = before[opened[-1]] if opened else ""
-    is_operand = found[:1].isalnum() or found[:1] in ("_", "(")
-    starts_statement = re.compile(r"\w+\s*(<[^<>]*>)?\s*(\[[^=;]*\])?\s*=(?!=)|scan |def ")
-    is_next = starts_statement.match(code, span.start)
-    if (
-        inside in ("(", "[")
-        and (is_next or found in ("", ";", ")", "]", "}"))
-        or inside
-        and not found
-    ):
-        if _BRACKETS[inside] != found:
-            labels = [(at(opened[-1], opened[-1] + 1), "opened here"), (span, "")]
-            labels[1] = span, f"expected `{_BRACKETS[inside]}`"
-            if not found or "NUMBER" not in expected:
-                return ProgramError(f"this `{inside}` is never closed", labels)
-    if "SEMICOLON" in expected and "NAME" not in expected and is_next:
-        end = at(len(before), len(before) + 1)
+    is_next = _STATEMENT.match(code, span.start)
+    has_ended = "NUMBER" not in expected and (is_next or found in (";", ")", "]", "}"))
+    if inside and (not found or has_ended and inside != "{" and found != _BRACKETS[inside]):
+        opening = replace(span, start=opened[-1], stop=opened[-1] + 1)
+        labels = [(opening, "opened here"), (span, f"expected `{_BRACKETS[inside]}`")]
+        return ProgramError(f"this `{inside}` is never closed", labels)
+    if is_next and "SEMICOLON" in expected:
+        end = replace(span, start=len(before), stop=len(before) + 1)
         return ProgramError("a `;` is missing between two statements", [(end, "add it here")])
-    if found == "[" and before.endswith("]"):
-        return unexpected("put every subscript in one pair of brackets: `A[i,j]`")
-    if found == ":" and inside == "[":
-        return unexpected(
-            "there are no slices: shift an index, as in `X[i+1]`, or write a range, as in `sum[k in 0:3](…)`"
-        )
-    if found == "=" and inside in ("(", "["):
-        return unexpected("compare with `==`; arguments have no keywords")
-    if found == "(" and "EQUAL" in expected:
-        return unexpected("subscripts go in square brackets: `C[i,j] = …`")
-    if found == "[" and before.endswith(")"):
-        return unexpected("only a name takes subscripts: assign this to a tensor first")
-    if found in ("f", "F") and before[-1:] in "0123456789." and len(before) == span.start:
-        return unexpected("a number has no suffix: it takes the kernel's data type")
-    if is_operand and "STAR" in expected:
-        return unexpected("an operator is missing before it; a product needs its `*`")
-    if "EQUAL" in expected and inside in ("", "{"):
-        return unexpected("a statement reads `tensor[indices] = value;`")
-    if "NUMBER" in expected:
-        return unexpected("a value should stand here")
-    if "LBRACE" in expected or "__ANON_0" in expected:
-        return unexpected("write `def f(X, W) -> Y { … }` or `scan t { … }`")
-    return unexpected(None)
+    advice = _advice(found, before[-1:], inside, expected)
+    return ProgramError(f"unexpected {_describe(span)}", [(span, "")], advice)
+
+
+def _habit(code: str, before: str, start: int) -> tuple[int, int, str] | None:
+    """Where another language's notation stands, at the caret or just before, and what to type."""
+    if update := _UPDATE.match(code, start):
+        left = " ".join(re.split(r"[;{}]", before)[-1].split())
+        hint = f"write `{left} = {left} {update[1]} …`"
+        if update[1] == "+":
+            hint += ", or just `=`: an index that is only on the right is summed anyway"
+        return *update.span(), hint
+    for pattern, hint in _HABITS.items():
+        is_operator = hint is _COMMENT and before[-1:] not in ";{}"
+        if not is_operator and (habit := re.compile(pattern).match(code, start)):
+            return *habit.span(), hint
+    word = re.split(r"\W", before[-40:])[-1]
+    if word in _WORDS_BEFORE:
+        return len(before) - len(word), len(before), _WORDS_BEFORE[word]
+    return None
+
+
+def _advice(found: str, previous: str, inside: str, expected: set[str]) -> str | None:
+    is_operand = found[:1].isalnum() or found[:1] in ("_", "(")
+    cases = {
+        "names and operators are ASCII; only a comment may hold more": not found.isascii(),
+        "put every subscript in one pair of brackets: `A[i,j]`": previous + found == "][",
+        "only a name takes subscripts: assign this to a tensor first": previous + found == ")[",
+        "there are no slices: write `X[i+1]`, or `sum[k in 0:3](…)`": inside + found == "[:",
+        "compare with `==`; arguments have no keywords": inside + found in ("(=", "[="),
+        "subscripts go in square brackets: `C[i,j] = …`": found == "(" and "EQUAL" in expected,
+        "a number has no suffix": found in ("f", "F") and previous in "0123456789.",
+        "an operator is missing before it; a product needs `*`": is_operand and "STAR" in expected,
+        "a statement reads `tensor[indices] = value;`": "EQUAL" in expected,
+        "a value should stand here": "NUMBER" in expected,
+        "write `def f(X, W) -> Y { … }` or `scan t { … }`": bool({"LBRACE", "ARROW"} & expected),
+        "nothing is open for it to close": found in _BRACKETS.values() and not inside,
+    }
+    return next((advice for advice, applies in cases.items() if applies), None)
 
 
 def _describe(span: Span) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -106,14 +106,6 @@ class Assign:
     value: Term
 
 
-@dataclass(frozen=True)
-class Callee:
-    """A `def` as a program, and for each parameter where each axis, then the rank, comes from."""
-
-    program: Program
-    spans: dict[Tensor, tuple[Span, ...]]
-
-
 @dataclass(eq=False)
 class Argument:
     """The parameter's element at `loops` is `value`."""
@@ -128,7 +120,7 @@ class Invoke:
     """A call, made once for each value of `loops`. They are the leading axes of each target."""
 
     span: Span
-    callee: Callee
+    callee: Program
     sizes: dict[str, Index]  # the callee's sizes, in the caller's terms
     loops: tuple[Loop, ...]
     arguments: tuple[Argument, ...]
@@ -142,17 +134,13 @@ class Block:
     steps: list[Assign | Invoke]
     time: Loop | None = None
     reverse: bool = False
-
-    @property
-    def targets(self) -> Iterator[Element]:
-        for step in self.steps:
-            yield from step.targets if isinstance(step, Invoke) else [step.target]
+    time_axes: dict[Variable, int] = field(default_factory=dict)  # where each target has `time`
 
 
-def bare_axes(target: Element) -> dict[Loop, int]:
+def bare_axes(subscripts: Sequence[Term]) -> dict[Loop, int]:
     """The first axis that each index subscripts bare."""
     axes: dict[Loop, int] = {}
-    for axis, subscript in enumerate(target.args):
+    for axis, subscript in enumerate(subscripts):
         if isinstance(subscript, Counter):
             axes.setdefault(subscript.loop, axis)
     return axes

@@ -37,9 +37,9 @@ class InContext(PostLex):
         for place, token in enumerate(tokens):
             after_name = place > 0 and tokens[place - 1].type == "NAME"
             following = tokens[place + 1] if place + 1 < len(tokens) else Token("$END", "")
-            if token in ("def", "scan") and following.type == "NAME" and following != "in":
-                token.type = token.upper()
-            elif after_name and (token == "in" or token == "reverse" and following == "{"):
+            opens = token in ("def", "scan") and following.type == "NAME" and following != "in"
+            joins = token == "in" or token == "reverse" and following == "{"
+            if opens or after_name and joins:
                 token.type = token.upper()
             elif after_name and token == "<" and (end := _end_of_shape(tokens, place, on_left)):
                 token.type = "OPEN_SHAPE"

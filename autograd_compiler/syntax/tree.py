@@ -15,9 +15,11 @@ class Phrase:
     span: Span
     args: tuple[Phrase, ...]
     depth: int = field(init=False)
+    length: int = field(init=False)  # `b` counts twice in `a < b < c`
 
     def __post_init__(self) -> None:
         self.depth = 1 + max((part.depth for part in self.parts), default=0)
+        self.length = 1 + sum(part.length for part in self.parts)
 
     @property
     def parts(self) -> tuple[Phrase, ...]:
