@@ -18,7 +18,7 @@ KERNELS = {
     ),
     "strided convolution": "Y<2,3>[k,p] = pad(X<2,6>[c,2*p+r-1], 0.0)**2 * F<2,2,3>[k,c,r]",
     "wide stride": "Y<3>[p] = X<23>[5*p+r] * W<12>[r]",
-    "replicated border": "Y<4,5>[p,q] = X<4,5>[min(max(p+r-1,0),3), min(max(q+s-1,0),4)] * F<3,3>[r,s]",
+    "clamped": "Y<4,5>[p,q] = X<4,5>[min(max(p+r-1,0),3), min(max(q+s-1,0),4)] * F<3,3>[r,s]",
     "diagonal": "Y<3>[i] = A<3,3>[i,i] * A[i,k] * A[2-i,0]",
     "arithmetic on the left": "Y<7>[2*j+k] = W<3>[j] * H<3>[k]",
     "hidden index": "Y<4>[i] = X<4>[i] * sum[i](X[i]**2) / sum[k](X[k] * sum[k](X[k]))",
@@ -26,19 +26,22 @@ KERNELS = {
     "layers": "H[n,o] = tanh(sum[i](X<3,4>[n,i]*W<2,4>[o,i]) + b[o]); L = sum[n,o](H[n,o]**2) / 6",
     "nested sums": "Y[i] = sum[j](exp(-sum[d]((X<3,2>[i,d] - Z<4,2>[j,d])**2)) * b[j])",
     "guarded sum": "Y<5>[i] = select(i >= 1, sqrt(sum[k](X<5,3>[i-1,k])), s)",
-    "sum guarded by an empty range": "Y<4>[i] = sum[k in 0:i](W<4>[k] * tanh(sum[d](X<3,2>[i-1,d])))",
+    "empty range": "Y<4>[i] = sum[k in 0:i](W<4>[k] * tanh(sum[d](X<3,2>[i-1,d])))",
     "triangle": "Y<4>[i] = sum[j in 0:i+1](tanh(sum[d](Q<4,2>[i,d] * K<4,2>[j,d])))",
     "band": "Y<7>[i] = logsumexp[j in max(0,i-2):i+1](sum[d](Q<7,2>[i,d] * K<7,2>[j,d]))",
+    "short ranges": "Y<6>[i] = sum[j in i:4](X<4>[j]) + sum[j in 2:i](W<6>[i] * V<6>[j])",
     "sliding range": "Y<4>[i] = sum[j in i:i+3](X<6>[j] * W<4,6>[i,j])",
-    "softmax": "m[n] = max[d](X<2,4>[n,d]); E[n,d] = exp(X[n,d]-m[n]); Y[n,d] = E[n,d]/sum[e](E[n,e])",
-    "pooling": "Y<2,3>[p,q] = max[r in 0:3, s in 0:3](pad(X<4,6>[2*p+r-1, 2*q+s-1], -inf)**1)",
+    "softmax": (
+        "m[n] = max[d](X<2,4>[n,d]); E[n,d] = exp(X[n,d] - m[n]); Y[n,d] = E[n,d] / sum[e](E[n,e])"
+    ),
+    "pooling": "Y<2,3>[p,q] = max[r in 0:3, s in 0:3](pad(X<4,6>[2*p+r-1, 2*q+s-1], -inf))",
     "wide maximum": "Y<2>[n] = 2 * min[i,j](X<2,9,8>[n,i,j] * W<8>[j])",
     "triangular maximum": "Y = max[i in 0:4, j in 0:i](X<4,4>[i,j] * X[j,i])",
     "running maximum": "Y<5>[i] = max[j in 0:i+1](X<5>[j] * W<5>[i-j])",
     "tropical": "C[i,j] = max[k](A<3,4>[i,k] * B<4,2>[k,j])",
     "chamfer": "Y = sum[i](min[j](sqrt(sum[d]((X<3,2>[i,d] - Z<70,2>[j,d])**2))))",
     "reductions in a maximum": (
-        "Y = max[i](logsumexp[j](X<3,4>[i,j]) * prod[j](X[i,j]) * min[j](X[i,j] * sum[k](W<2>[k])) * 2)"
+        "Y = max[i](logsumexp[j](X<3,4>[i,j])*prod[j](X[i,j])*min[j](X[i,j] * sum[k](W<2>[k])))"
     ),
     "product": "Y<2>[n] = prod[i,j](X<2,3,2>[n,i,j] * W<2>[j])",
     "running product": "Y<4>[i] = prod[j in 1:i+1](X<4>[j])",

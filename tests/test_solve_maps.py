@@ -88,7 +88,10 @@ def program_of(found, shape):
     subscripts = [index(text) for text in found.subscripts]
     inside = [c for at, n in zip(subscripts, a.shape, strict=True) for c in ex.within(at, 0, n)]
     term = ex.select(ex.all_of(inside), a[subscripts], 0) * w[map(ix.var, found.ranges)]
-    axes = tuple(ex.Axis(name, *map(index, ends)) for name, ends in found.ranges.items())
+    axes = tuple(
+        ex.Axis(name, index(start), index(f"max({start}, {stop})"))
+        for name, (start, stop) in found.ranges.items()
+    )
     y = Definition(ex.Tensor("Y", ()), (), ex.Reduce("sum", axes, term))
     return Program("map", tuple(found.sizes), (a, w), (y.tensor,), (y,))
 

@@ -41,7 +41,7 @@ def _power(g: Expr, y: Expr, a: Expr, b: Expr) -> Slopes:
 
 
 def _abs(g: Expr, y: Expr, x: Expr) -> Slopes:
-    return (select(apply(">", x, 0), g, select(apply("<", x, 0), -g, 0)),)
+    return (g * select(apply(">", x, 0), 1, select(apply("<", x, 0), -1, 0)),)
 
 
 def _relu(g: Expr, y: Expr, x: Expr) -> Slopes:
@@ -51,7 +51,7 @@ def _relu(g: Expr, y: Expr, x: Expr) -> Slopes:
 
 def _greater(g: Expr, a: Expr, b: Expr) -> Expr:
     """`g` where `a > b`, and half of it at a tie."""
-    return select(apply(">=", a, b), select(apply(">", a, b), g, g * 0.5), 0)
+    return select(apply(">=", a, b), g * select(apply(">", a, b), 1, 0.5), 0)
 
 
 def _clamp(g: Expr, y: Expr, x: Expr, low: Expr, high: Expr) -> Slopes:

@@ -19,7 +19,7 @@ from autograd_compiler.ir.expr import Axis, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import index_names, substitute
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement, fresh_name
-from autograd_compiler.passes.build import Names, define_total, finish
+from autograd_compiler.passes.build import Names, define_total, finish, total
 from autograd_compiler.passes.dataflow import readers_of
 from autograd_compiler.passes.guards import Guards, guarded, is_arithmetic
 from autograd_compiler.passes.linear import (
@@ -87,15 +87,17 @@ class _Backward:
         definitions = [d for d in reversed(statement.definitions) if d.tensor in self.active]
         if definitions and isinstance(statement, Scan):
             self._visit_scan(statement, definitions)
-        elif definitions and (terms := self._terms(definitions[0])):
-            self._hand_down(definitions[0], self._stored(definitions[0], terms))
+        elif definitions:
+            (definition,) = definitions
+            seed = self._stored(definition, *self._named_terms(definition.tensor))
+            self._hand_down(definition, seed)
 
     def _visit_scan(self, scan: Scan, definitions: list[Definition]) -> None:
         gradients = {d: self._gradient_tensor(d.tensor) for d in definitions}
         from_outside = {d: self._terms(d) for d in definitions}
         for d, terms in from_outside.items():
             if any(contains(term, Reduce) for term in terms):
-                from_outside[d] = [self._stored(d, terms)]
+                from_outside[d] = [self._stored(d, d.indices, terms)]
             self._hand_down(d, gradients[d][d.element.subscripts])
         block: list[Definition] = []
         for d in definitions:
@@ -104,27 +106,35 @@ class _Backward:
         self.statements.append(Scan(scan.index, scan.extent, not scan.reverse, tuple(block)))
 
     def define_result(self, tensor: Tensor, result: Tensor) -> None:
-        shares = self.shares.pop(tensor, [])
-        terms = _gathered(tensor, shares)
-        indices = _index_names(tensor, shares, self.names.bare, index_names(*terms))
-        self.statements += define_total(result, indices, _named(terms, indices), self.names)
+        self.statements += define_total(result, *self._named_terms(tensor), self.names)
 
     def _gradient_tensor(self, tensor: Tensor) -> Tensor:
         return self.names.like(tensor, "d" + tensor.name)
 
-    def _terms(self, definition: Definition) -> list[Expr]:
-        """Takes what has so far been added to the gradient of a definition's tensor."""
-        tensor = definition.tensor
-        terms = _named(_gathered(tensor, self.shares.pop(tensor, [])), definition.indices)
-        seed = self.seeds.pop(tensor, None)
-        return [seed[definition.element.subscripts], *terms] if seed else terms
+    def _take(self, tensor: Tensor) -> list[Expr]:
+        """Takes what has so far been added to a tensor's gradient."""
+        terms = _gathered(tensor, self.shares.pop(tensor, []))
+        if seed := self.seeds.pop(tensor, None):
+            terms.insert(0, seed[map(ix.var, _placeholders(len(seed.shape)))])
+        return terms
 
-    def _stored(self, definition: Definition, terms: list[Expr]) -> Expr:
-        if len(terms) == 1 and isinstance(terms[0], Read):
-            return terms[0]
-        tensor = self._gradient_tensor(definition.tensor)
-        self.statements += define_total(tensor, definition.indices, terms, self.names)
-        return tensor[definition.element.subscripts]
+    def _terms(self, definition: Definition) -> list[Expr]:
+        return _named(self._take(definition.tensor), definition.indices)
+
+    def _named_terms(self, tensor: Tensor) -> tuple[tuple[str, ...], list[Expr]]:
+        shares = self.shares.get(tensor, [])
+        terms = self._take(tensor)
+        indices = _index_names(tensor, shares, self.names.bare, index_names(*terms))
+        return indices, _named(terms, indices)
+
+    def _stored(self, definition: Definition, indices: tuple[str, ...], terms: list[Expr]) -> Expr:
+        """The total of the terms, as the gradient of the definition's element."""
+        value = total(terms)
+        if terms and not isinstance(value, Read):
+            tensor = self._gradient_tensor(definition.tensor)
+            self.statements += define_total(tensor, indices, terms, self.names)
+            value = tensor[map(ix.var, indices)]
+        return substitute(value, dict(zip(indices, definition.element.subscripts, strict=True)))
 
     def _hand_down(self, definition: Definition, seed: Expr) -> None:
         body = self.forms.get(definition.tensor, definition.body)
@@ -196,7 +206,7 @@ def _index_names(
     chosen: dict[int, str] = {}
     for share in shares:
         for axis, subscript in enumerate(share.subscripts):
-            if subscript.bare and subscript.bare not in chosen.values():
+            if subscript.bare and subscript.bare not in {*summed, *chosen.values()}:
                 chosen.setdefault(axis, subscript.bare)
     for axis, extent in enumerate(tensor.shape):
         taken = reserved | summed | set(chosen.values())

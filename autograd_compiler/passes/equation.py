@@ -8,7 +8,7 @@ solutions one to one onto the new, so the sum keeps its value.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from math import gcd, inf
+from math import gcd
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
@@ -19,6 +19,7 @@ from autograd_compiler.ir.mutator import Mutator, Substitute
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import fresh_name
 from autograd_compiler.passes.guards import factors, ratio
+from autograd_compiler.passes.summation import SMALL_WINDOW
 
 # Up to this stride a sum visits every tap and tests divisibility, which keeps its range constant.
 # Beyond it, the sum steps straight to the taps that fit.
@@ -40,6 +41,7 @@ class Solution:
         self.values: dict[str, Index] = {}
         self.guards: list[Expr] = []
         self._unknowns = set(self.axes)  # those of `axes` that may yet be solved for
+        self._first = next(iter(self.axes))
         self._known = known
         self._taken = set(taken)
         self._quotients: set[str] = set()  # their ranges follow from the others', so need no guard
@@ -83,13 +85,15 @@ class Solution:
     def _solve_linear(self, gap: Index) -> None:
         weights, rest = self._split(gap)
         while weights:
+            narrowest_first = sorted(weights, key=lambda name: self._width(name, weights[name]))
+            widest = narrowest_first[-1]
+            if weights[widest].offset > 0:  # so that what is divided reads `h - r`, not `r - h`
+                weights, rest = {name: -weight for name, weight in weights.items()}, -rest
             if all(weight.value for weight in weights.values()):
                 common = gcd(*(weight.offset for weight in weights.values()))
-                self.guards.append(ex.equal(-rest % common, 0))
+                self.guards.append(ex.equal(rest % common, 0))
                 weights = {name: weight // common for name, weight in weights.items()}
-                rest = -(-rest // common)
-            narrowest_first = sorted(weights, key=self._width)
-            widest = narrowest_first[-1]
+                rest //= common
             if digit := self._lowest_digit(narrowest_first, weights):
                 weights, rest = self._solve_digit(*digit, weights, rest)
             elif weights[widest].value in (1, -1):
@@ -152,13 +156,16 @@ class Solution:
             rest -= atom.alone * n
         return weights, rest
 
-    def _width(self, name: str) -> tuple[float, bool, int]:
-        """Orders indices by extent. Open sizes count as wide, and among them an extent such as
-        `H-R+1` or an earlier axis, usually the output's, as wider than a later one, the taps."""
-        extent = self.axes[name].extent
-        if extent.value is not None:
-            return extent.value, False, -list(self.axes).index(name)
-        return inf, any(n < 0 for _, n in extent.terms), -list(self.axes).index(name)
+    def _width(self, name: str, weight: Index) -> tuple[int, bool, int]:
+        """Orders indices by how much a sum over each would cost.
+
+        The first, usually the output's, counts by its span: a sum over the taps of `2*p + r` has
+        work for only every second one. An open size is a guess; `H-R+1` is taken to exceed `R`.
+        """
+        extent, position = self.axes[name].extent, list(self.axes).index(name)
+        stride = abs(weight.value or 1) if name == self._first else 1
+        width = SMALL_WINDOW + 1 if extent.value is None else extent.value * stride
+        return width, any(n < 0 for _, n in extent.terms), -position
 
     def solve(self, gap: Index) -> bool:
         """Solves `gap == 0`, and says whether it could."""

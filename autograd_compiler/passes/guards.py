@@ -103,7 +103,7 @@ def factors(atom: ix.Atom) -> tuple[ix.Atom, ...]:
     return atom.factors if isinstance(atom, ix.Product) else (atom,)
 
 
-def prune(guards: Iterable[Expr], ranges: Ranges) -> list[Expr]:
+def prune(guards: Iterable[Expr], ranges: Ranges, given: Sequence[Expr] = ()) -> list[Expr]:
     """The guards that say something new, in a safe order, or `[FALSE]` if they cannot hold."""
     tighten = Tighten(ranges)
     tightened = ex.all_of(tighten.expr(without_quotient(tighten.expr(g))) for g in guards)
@@ -113,7 +113,7 @@ def prune(guards: Iterable[Expr], ranges: Ranges) -> list[Expr]:
         facts = [g for g in kept if g is not guard and (g in earlier or is_arithmetic(g))]
         if is_implied(negate(guard), facts, ranges):
             return [ex.FALSE]
-        if is_implied(guard, facts, ranges):
+        if is_implied(guard, [*given, *facts], ranges):
             kept.remove(guard)
     return kept
 

@@ -11,9 +11,9 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Expr, Reduce, Tensor
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Program
-from autograd_compiler.ir.sets import any_of
+from autograd_compiler.ir.sets import any_of, negate
 from autograd_compiler.passes.build import reachable, total
-from autograd_compiler.passes.guards import Guards, apart, guarded, peel
+from autograd_compiler.passes.guards import Guards, apart, guarded, is_arithmetic, peel
 
 MOST_TERMS = 4  # more are merged into one, or shared subexpressions would multiply them
 
@@ -38,13 +38,23 @@ class Change:
         return self
 
     def terms(self) -> list[tuple[Guards, Expr]]:
-        return [(guards, total(values)) for guards, values in self._terms.items()]
+        """The terms, with the two branches of a test on data joined into one `select` again."""
+        terms: dict[Guards, list[Expr]] = {}
+        for guards, values in self._terms.items():
+            on_data = guards and not is_arithmetic(guards[-1])
+            other = (*guards[:-1], negate(guards[-1])) if on_data else None
+            if other and other in terms:
+                branches = {guards[-1]: total(values), other[-1]: total(terms.pop(other))}
+                holds, fails = sorted(branches, key=lambda test: len(test.children) == 1)  # `!c`
+                guards, values = guards[:-1], [ex.select(holds, branches[holds], branches[fails])]
+            terms.setdefault(guards, []).extend(values)
+        return [(guards, total(values)) for guards, values in terms.items()]
 
     def few_terms(self) -> list[tuple[Guards, Expr]]:
         terms = self.terms()
         if len(terms) <= MOST_TERMS:
             return terms
-        columns = zip(*self._terms, strict=False)
+        columns = zip(*(guards for guards, _ in terms), strict=False)
         common = [column[0] for column in takewhile(lambda c: len(set(c)) == 1, columns)]
         rests = [ex.all_of(guards[len(common) :]) for guards, _ in terms]
         values = [guarded([rest], value) for rest, (_, value) in zip(rests, terms, strict=True)]
@@ -128,13 +138,6 @@ def one_axis_at_a_time(node: Reduce) -> Reduce:
     return Reduce(node.op, node.axes[:1], Reduce(node.op, node.axes[1:], node.body))
 
 
-def picking(extreme: Reduce, at: Expr) -> Reduce:
-    """A `max` as the sum that takes only the element `at`."""
-    (axis,) = extreme.axes
-    picked = ex.equal(ix.var(axis.name), ex.lookup(at))
-    return Reduce("sum", extreme.axes, guarded([picked], extreme.body))
-
-
 def as_weighted_sum(node: Reduce, outer: Iterable[str]) -> tuple[Reduce, Expr | None]:
     """A sum, and the slope of `node` in each of that sum's terms (None for 1).
 
@@ -144,9 +147,10 @@ def as_weighted_sum(node: Reduce, outer: Iterable[str]) -> tuple[Reduce, Expr | 
     if node.op == "sum":
         return node, None
     node = one_axis_at_a_time(node)
-    if node.op != "prod":
-        return picking(node, node.replace(op="arg" + node.op)), None
     name = node.axes[0].name
+    if node.op != "prod":
+        wins = ex.equal(ix.var(name), ex.lookup(node.replace(op="arg" + node.op)))
+        return Reduce("sum", node.axes, guarded([wins], node.body)), None
     others = apart(node, [*outer, name])
     same = ex.equal(ix.var(others.axes[0].name), ix.var(name))
     return node.replace(op="sum"), others.replace(body=ex.select(same, 1, others.body))

@@ -35,9 +35,9 @@ from autograd_compiler.passes.guards import (
     reads_in_range,
 )
 from autograd_compiler.passes.invariance import detach_shifts
-from autograd_compiler.passes.linear import active_tensors, one_axis_at_a_time, picking
+from autograd_compiler.passes.linear import active_tensors, one_axis_at_a_time
 from autograd_compiler.passes.scope import Scope, descend, scope_of
-from autograd_compiler.passes.summation import ceilings, is_small
+from autograd_compiler.passes.summation import as_written, ceilings, is_small
 from autograd_compiler.passes.terms import contains, tensors_read
 
 Forms = dict[Tensor, Expr]  # for a `max` or `min`, the equal expression to differentiate instead
@@ -132,8 +132,7 @@ class _Outliner:
     def _inside(self, node: Reduce, scope: Scope) -> Reduce:
         """The reduction with its body rewritten."""
         node, around = apart(node, scope.ranges), self.picked
-        nested_alike = isinstance(node.body, Reduce) and node.body.op == node.op
-        if node.op in ("max", "min", "argmax", "argmin") and not nested_alike:
+        if node.op in ("max", "min", "argmax", "argmin"):
             self.picked |= {axis.name for axis in node.axes}
         visit = self.linear_part if node.op == "sum" else self.visit
         body = visit(node.body, scope.enter(node.axes))
@@ -147,7 +146,7 @@ class _Outliner:
         shift = self._store(ex.apply("stop_gradient", finite), scope, "shift")
         terms = ex.apply("exp", node.body - shift)
         mass = self._store(Reduce("sum", node.axes, terms), scope, "sum")
-        return ex.select(ex.apply("==", mass, 0), -inf, shift + ex.apply("log", mass))
+        return ex.select(ex.apply("!=", mass, 0), shift + ex.apply("log", mass), -inf)
 
     def _product(self, node: Reduce, scope: Scope) -> Expr:
         (axis,) = node.axes
@@ -163,15 +162,30 @@ class _Outliner:
         return ex.select(ex.at_least(steps, 1), last, one)
 
     def _extreme(self, whole: Reduce, scope: Scope) -> Expr:
-        window = (
-            len(whole.axes) > 1 and is_small(whole.axes) and not any(a.free for a in whole.axes)
-        )
-        node = self._inside(_merged(whole, scope) if window else one_axis_at_a_time(whole), scope)
-        form = picking(node, self._store(node.replace(op="arg" + node.op), scope, "at"))
+        node = apart(whole, scope.ranges)
+        while isinstance(inner := node.body, Reduce) and inner.op == node.op:
+            inner = apart(inner, scope.enter(node.axes).ranges)
+            node = Reduce(node.op, node.axes + inner.axes, inner.body)
+        node = self._inside(node, scope)
+        value, wins = self._winner(node, scope)
+        form = Reduce("sum", node.axes, guarded(wins, node.body))
         if whole is self.definition.body:
             self.forms[self.definition.tensor] = form
-            return node
-        return self._store(node, scope, node.op, form)
+            return value
+        return self._store(value, scope, node.op, form)
+
+    def _winner(self, node: Reduce, scope: Scope) -> tuple[Reduce, list[Expr]]:
+        """The extreme as a reduction over one index, and the guards that pick its element."""
+        first, *rest = node.axes
+        position, later = ix.var(first.name), list[Expr]()
+        if rest and is_small(node.axes) and not any(axis.free for axis in node.axes):
+            node, position = _merged(node, scope)
+        elif rest:
+            row = scope.enter([first])
+            best, later = self._winner(node.replace(axes=tuple(rest)), row)
+            node = Reduce(node.op, (first,), self._store(best, row, node.op))
+        at = self._store(node.replace(op="arg" + node.op), scope, "at")
+        return node, [ex.equal(position, ex.lookup(at)), *later]
 
     def _store(self, value: Expr, scope: Scope, role: str, form: Expr | None = None) -> Expr:
         """A read of a new tensor that holds `value`, or the value itself if none can."""
@@ -190,6 +204,7 @@ class _Outliner:
         axes, guards = _domain(value, scope, [*needed, self.scan.index] if self.scan else needed)
         if any(axis.name in self.picked or not is_arithmetic(axis) for axis in axes):
             return None
+        axes = list(map(as_written, axes))
         box, values, inside = [], dict[str, Index](), []
         for position, axis in enumerate(axes):
             if not (extent := self._longest(axis, axes[:position])):
@@ -250,13 +265,15 @@ def _adds_to_a_sum(node: Expr) -> bool:
     return any(isinstance(e, Reduce) and e.op == "sum" and e.free == node.free for e in parts)
 
 
-def _merged(node: Reduce, scope: Scope) -> Reduce:
-    """`max[r in 0:2, s in 0:3](X[r,s])` as `max[rs in 0:6](X[rs//3, rs%3])`: one argmax does."""
+def _merged(node: Reduce, scope: Scope) -> tuple[Reduce, Index]:
+    """`max[r in 0:2, s in 0:3](X[r,s])` as `max[rs in 0:6](X[rs//3, rs%3])`, and `3*r + s`."""
     name = fresh_name("".join(axis.name for axis in node.axes), index_names(node, *scope.axes))
-    position, values = ix.var(name), {}
-    for axis in reversed(node.axes[1:]):
-        position, digit = divmod(position, ix.maximum(axis.extent, 1))
-        values[axis.name] = axis.start + digit
-    values[node.axes[0].name] = node.axes[0].start + position
-    extent = ix.product(ix.maximum(axis.extent, 0) for axis in node.axes)
-    return Reduce(node.op, (Axis(name, ix.ZERO, extent),), substitute(node.body, values))
+    values, position, stride = {}, ix.ZERO, 1
+    for axis in reversed(node.axes):
+        extent = max(axis.extent.offset, 0)
+        values[axis.name] = axis.start + ix.var(name) // (stride or 1) % (extent or 1)
+        position += (ix.var(axis.name) - axis.start) * stride
+        stride *= extent
+    axis = Axis(name, ix.ZERO, ix.constant(stride))
+    body = Tighten(ranges_of([axis])).expr(substitute(node.body, values))
+    return Reduce(node.op, (axis,), body), position

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
-from autograd_compiler.ir.bounds import Ranges, Tighten, bound, ranges_of
+from autograd_compiler.ir.bounds import Ranges, Tighten, bound, nonnegative, ranges_of
 from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import Mutator, Substitute
@@ -65,7 +65,7 @@ class Summation:
         return replace(self, axes=axes).rewritten(Substitute(values))
 
     def boxed(self) -> Summation:
-        result = self
+        result = replace(self, axes=tuple(map(as_written, self.axes)))
         for position in range(len(self.axes)):
             axis, earlier = result.axes[position], ranges_of(result.axes[:position])
             if axis.free.isdisjoint(earlier) or not is_arithmetic(axis):
@@ -91,13 +91,26 @@ class Summation:
             axis = result.ranges[name]
             if axis.extent is ix.ONE and is_arithmetic(axis):
                 result = result.eliminated({name: axis.start})
-        guards = prune(result.guards, result.ranges)
+        not_empty = [ex.at_least(axis.extent, 1) for axis in result.axes if axis.free]
+        guards = prune(result.guards, result.ranges, list(filter(is_arithmetic, not_empty)))
         value = Tighten(result.ranges).expr(result.value)
         if not result.axes or ex.FALSE in guards or value is NOUGHT:
             return guarded(guards, value)
         before = result._invariant(guards)
         inside = guarded([guard for guard in guards if guard not in before], value)
-        return guarded(before, ex.Reduce("sum", result.axes, inside))
+        return guarded(before, ex.Reduce("sum", result._never_negative_axes(), inside))
+
+    def _never_negative_axes(self) -> tuple[Axis, ...]:
+        """The inverse of `as_written`. A tensor's extent is already known not to be negative."""
+        tensors = (node for node in walk(self.value) if isinstance(node, ex.Tensor))
+        extents = {extent for tensor in tensors for extent in tensor.shape}
+        around, axes = dict(self.outer), []
+        for axis in self.axes:
+            if axis.extent not in extents and not nonnegative(axis.extent, around):
+                axis = axis.replace(stop=ix.maximum(axis.start, axis.stop))
+            axes.append(axis)
+            around[axis.name] = axis
+        return tuple(axes)
 
     def _invariant(self, guards: list[Expr]) -> list[Expr]:
         """The guards to test before the sum and not in it: `i == j` skips nearly every sum, and a
@@ -135,6 +148,14 @@ class Summation:
             else:
                 left.append(limit)
         return Summation(self.outer, tuple(axes), (*left, *self.guards), self.value)
+
+
+def as_written(axis: Axis) -> Axis:
+    """`a:b` for `a:max(a, b)`, which is how a program says that `b` may lie below `a`."""
+    match axis.stop.atom:
+        case ix.Extreme("max", left, right) if axis.start in (left, right):
+            return Axis(axis.name, axis.start, right if left is axis.start else left)
+    return axis
 
 
 def _sides(limit: Expr) -> list[Expr]:
