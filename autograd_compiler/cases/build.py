@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autograd_compiler.cases.case import Case
+from autograd_compiler.emit import GENERATED_MARK
 from autograd_compiler.errors import CaseError
 from autograd_compiler.files import replacing
+from autograd_compiler.options import Options
 
 if TYPE_CHECKING:
-    from autograd_compiler.pipeline import Code, Options
+    from autograd_compiler.pipeline import Code
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,6 @@ def build_case(
 
 def _needs_writing(path: Path, data: bytes, force: bool) -> bool:
     """Refuses where writing would destroy something that this compiler did not generate."""
-    from autograd_compiler.emit import GENERATED_MARK
-
     try:
         mode = path.stat().st_mode
     except FileNotFoundError:

@@ -63,6 +63,8 @@ def read_case(path: str | os.PathLike[str]) -> Case:
         with _pointing_into(lines, text, otherwise=keys["sizes"]):
             forward = bind_sizes(forward, sizes)
 
+    _check_shared_pointers(forward, keys["outs"])
+
     program, parameters = forward, listed
     if grad_to:
         with _pointing_into(lines, text, otherwise=keys["grad_to"]):
@@ -108,6 +110,18 @@ def _check_grad_to(forward: Program, grad_to: dict[str, Value]) -> None:
             is_input = any(tensor.name == name for tensor in forward.inputs)
             cause = "holds integers" if is_input else "is not an input of the kernel"
             raise place.error(f"{quoted(name)} {cause}, so it has no gradient", choices(name, real))
+
+
+def _check_shared_pointers(program: Program, place: Value) -> None:
+    """A tensor that is read and then assigned is one array in C, so it must keep its shape."""
+    before = {tensor.name: tensor for tensor in program.inputs}
+    for new in program.outputs:
+        old = before.get(new.name, new)
+        if (old.shape, old.integer) != (new.shape, new.integer):
+            raise place.error(
+                f"`{new.name}` is read and then assigned, and its shape or type may change",
+                "declare its shape, or give the result a name of its own",
+            )
 
 
 @contextmanager

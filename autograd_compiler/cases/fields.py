@@ -47,8 +47,8 @@ def function_name(value: Value) -> str:
         raise value.error(f"the name is longer than {MAX_NAME_LENGTH} characters")
     if is_reserved(name):
         raise value.error(
-            f"the name {quoted(name)} already means something in C or C++",
-            f'choose another, such as "{name.strip("_")}_kernel"',
+            f"the name {quoted(name)} is taken by C, C++ or their libraries",
+            f'choose another, such as "kernel_{name.strip("_")}"',
         )
     return name
 
@@ -74,9 +74,8 @@ def tensor_names(key: str, value: Value) -> dict[str, Value]:
     """The names in order, each with its place."""
     if not isinstance(value.data, list):
         raise _wrong_type(key, value, "a list of names")
-    if not value.data and key != "ins":
-        optional = ", or remove the key to build the forward kernel" if key == "grad_to" else ""
-        raise value.error(f"`{key}` is empty", f"name at least one tensor{optional}")
+    if not value.data and key == "outs":
+        raise value.error("`outs` is empty", "name at least one tensor that the kernel assigns")
     names: dict[str, Value] = {}
     for item in value.data:
         if not isinstance(item.data, str):
@@ -97,7 +96,7 @@ def sizes(value: Value | None, known: Collection[str]) -> dict[str, int]:
 
 
 def ranges(value: Value | None, known: Collection[str]) -> dict[str, tuple[float, float]]:
-    result = {}
+    result: dict[str, tuple[float, float]] = {}
     for name, item in _table("ranges", value, known, "input").items():
         match item.data:
             case [Value(int(low) | float(low)), Value(int(high) | float(high))] if (

@@ -6,16 +6,8 @@ the program that links it.
 
 import re
 
-_KEYWORDS = """
-    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
-    co_return co_yield compl concept const const_cast consteval constexpr constinit continue
-    decltype default delete do double dynamic_cast else enum explicit export extern false float for
-    friend goto if inline int linux long main mutable namespace new noexcept not not_eq nullptr
-    operator or or_eq private protected public register reinterpret_cast requires restrict return
-    short signed sizeof static static_assert static_cast std struct switch template this
-    thread_local throw true try typedef typeid typename typeof union unix unsigned using virtual
-    void volatile while xor xor_eq
-"""
+from autograd_compiler.emit.names import KEYWORDS
+
 _LIBRARY = """
     abort abs aligned_alloc alloca assert at_quick_exit atexit atof atoi atol atoll bcmp bcopy
     bsearch bzero calloc clock close div errno exit ffs fprintf fputc fputs free fwrite getenv index
@@ -24,7 +16,7 @@ _LIBRARY = """
     realpath rindex scanf select setenv signal signgam snprintf sprintf srand srandom strcat strchr
     strcmp strcoll strcpy strcspn strdup strerror strlen strncat strncmp strncpy strpbrk strrchr
     strspn strstr strtod strtof strtok strtol strtold strtoll strtoul strtoull strxfrm system time
-    valloc wcstombs wctomb write HUGE_VAL INFINITY NAN NULL
+    valloc wcstombs wctomb write HUGE_VAL INFINITY NAN NULL linux main std unix
 """
 _MATHS = """
     acos acosh asin asinh atan atan2 atanh cabs carg cbrt ceil cexp cimag clog conj copysign cos
@@ -34,10 +26,10 @@ _MATHS = """
     nextafter nexttoward pow remainder remquo rint round roundeven scalb scalbln scalbn signbit
     significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
 """
-_NAMES = {*_KEYWORDS.split(), *_LIBRARY.split()} | {
+_NAMES = {*KEYWORDS, *_LIBRARY.split()} | {
     name + precision for name in _MATHS.split() for precision in ("", "f", "l")
 }
-_PATTERNS = r"_[A-Z_].*|(omp|GOMP|pthread)_.*|(u?int\w*|size|ssize|ptrdiff|wchar|float|double)_t"
+_PATTERNS = r"(_[A-Z_]|ac_|AC_|omp_|GOMP_|pthread_).*|(u?int\w*|s?size|ptrdiff|float|double)_t"
 
 
 def is_reserved(name: str) -> bool:

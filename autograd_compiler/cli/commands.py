@@ -7,14 +7,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from autograd_compiler.cases import Case, build_case, read_cases
 from autograd_compiler.errors import Error
+from autograd_compiler.options import Options
 from autograd_compiler.target import target_named
-
-if TYPE_CHECKING:
-    from autograd_compiler.pipeline import Options
 
 TRACEBACK_VARIABLE = "AUTOGRAD_COMPILER_TRACEBACK"
 T = TypeVar("T")
@@ -66,7 +64,7 @@ def show(arguments: Namespace) -> bool:
     if arguments.text is not None:
         print(show_text(arguments, options))
         return True
-    results = []
+    results: list[bool] = []
     for path, outcome in read_cases([arguments.path]):
         text = _attempt(path, outcome, lambda case: show_case(case, arguments, options))
         if text is not None:
@@ -131,8 +129,6 @@ def _attempt(path: Path, outcome: Case | Exception, action: Callable[[Case], T])
 
 
 def _options(arguments: Namespace) -> Options:
-    from autograd_compiler.pipeline import Options
-
     target = target_named(arguments.target)
     return Options(target=target, tuned=arguments.level > 0, lang=arguments.lang)
 

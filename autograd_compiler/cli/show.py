@@ -12,16 +12,13 @@ from autograd_compiler.errors import ArgumentError
 from autograd_compiler.ir.latex import latex_program
 from autograd_compiler.ir.printer import print_program
 from autograd_compiler.ir.program import Program
+from autograd_compiler.options import Options
 from autograd_compiler.passes.cost import operations
 from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.optimise import optimise
 from autograd_compiler.passes.simplify import simplify
 from autograd_compiler.passes.tangent import tangent
-from autograd_compiler.pipeline import Options
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.sizes import bind_sizes
-
-COUNTING_SIZE = 100  # what a size that is left open counts as
 
 
 def show_text(arguments: Namespace, options: Options) -> str:
@@ -68,8 +65,8 @@ def _show(forward: Program, derived: Program, arguments: Namespace, options: Opt
 
 def _rewritten(stage: str, derived: Program, options: Options) -> Program:
     if stage == "simplified":
-        return simplify(derived)
-    return optimise(derived) if stage == "optimised" and options.tuned else derived
+        return simplify(derived, integer_data=options.dtype == "int")
+    return pipeline.optimised_program(derived, options) if stage == "optimised" else derived
 
 
 def _code(stage: str, program: Program, options: Options) -> str:
@@ -87,5 +84,5 @@ def _counts(program: Program, before: Program | None) -> str:
     if before is not None:
         text += f", from {operations(before):,} as derived"
     if program.sizes:
-        text += f" (counting {', '.join(program.sizes)} as {COUNTING_SIZE})"
+        text += " (estimated, since sizes are open: bind them with --sizes)"
     return text
