@@ -65,7 +65,7 @@ function(autograd_add_library name)
 
   get_filename_component(package "${CMAKE_CURRENT_FUNCTION_LIST_DIR}" DIRECTORY)
   file(GLOB_RECURSE compiler CONFIGURE_DEPENDS
-    "${package}/*.py" "${package}/*.c" "${package}/*.ac" "${package}/*.lark")
+    "${package}/*.py" "${package}/*.c" "${package}/*.kernel" "${package}/*.lark")
   file(GLOB grammar_of_checkout "${package}/../grammar/*.lark")
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}_generated")
