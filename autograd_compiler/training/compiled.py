@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd_compiler.errors import ArgumentError
 from autograd_compiler.kernel import Kernel, kernel
+from autograd_compiler.options import Options
 from autograd_compiler.runtime.caller import Caller
 from autograd_compiler.runtime.function import Function, anonymous, generated_source
 from autograd_compiler.runtime.variants import Variants
@@ -33,11 +34,11 @@ def gradient_caller(
     @cache
     def narrowed(*fixed: str) -> Variants:
         bound = bind_sizes(program, {name: first_sizes[name] for name in fixed})
-        return Variants(bound, loss.settings)
+        estimates = {name: first_sizes[name] for name in bound.sizes}
+        return Variants(bound, loss.settings, estimates)
 
     def function_for(sizes: Mapping[str, int], dtype: str) -> Function:
         fixed = [n for n in program.sizes if first_sizes.setdefault(n, sizes[n]) == sizes[n]]
-        narrowed(*fixed).check_requirements(sizes)
         return narrowed(*fixed).function(dtype)
 
     return Caller(program, function_for, dtype, optional=[program.inputs[-1].name])
@@ -73,16 +74,10 @@ class Update:
         The C shares one pointer between a tensor that it reads and the one that it assigns. The
         caller is told that these are only outputs, or it would copy them to avoid the overlap.
         """
-        program, dtype, target = self._program, self._dtype, target_named("native")
+        program, dtype = self._program, self._dtype
         order = self._given + self._updated
-
-        def write_source() -> str:
-            from autograd_compiler.pipeline import Options
-
-            options = Options(dtype=dtype, target=target, portable=False, parameters=order)
-            return generated_source(program, options)
-
+        options = Options(dtype, target_named("native"), portable=False, parameters=order)
         inputs = {tensor.name: tensor for tensor in program.inputs}
         interface = replace(program, inputs=tuple(inputs[name] for name in self._given))
-        function = Function(interface, dtype, ("in place", dtype, target, order), write_source)
+        function = Function(interface, dtype, options, lambda: generated_source(program, options))
         return Caller(interface, lambda *_: function, dtype)
