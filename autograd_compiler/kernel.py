@@ -109,7 +109,8 @@ class Kernel:
 
     def jvp(self, *wrt: str) -> Kernel:
         """Inputs, then the tangents of `wrt` -> each output's tangent."""
-        return self._derivative(*self._variants.derived(derivations.tangent, self._wrt(wrt)))
+        (tangent,) = self._variants.derived(derivations.tangent, self._wrt(wrt))
+        return self._derivative(tangent)
 
     def hvp(self, *wrt: str) -> Kernel:
         """The tangent of `grad(*wrt)`: the Hessian times the tangents of `wrt`."""
@@ -118,7 +119,8 @@ class Kernel:
 
     def jacobian(self, *wrt: str) -> Kernel:
         """Inputs -> for each output and each of `wrt`, a tensor with the axes of both."""
-        return self._derivative(*self._variants.derived(derivations.jacobian, self._wrt(wrt)))
+        (jacobian,) = self._variants.derived(derivations.jacobian, self._wrt(wrt))
+        return self._derivative(jacobian)
 
     def bind(self, /, **sizes: int) -> Kernel:
         """A kernel in which these sizes are fixed."""

@@ -105,6 +105,10 @@ TRANSFORMS = {
     "grad of jvp": lambda f, x, w: func.grad(
         lambda w: func.jvp(lambda w: f(x, w), (w,), (w * w,))[1].sum()
     )(w),
+    "vjp after its transform": lambda f, x, w: torch.no_grad()(func.vjp(f, x, w)[1])(x @ w.T),
+    "vectorised jacobian": lambda f, x, w: torch.autograd.functional.jacobian(
+        f, (x, w), vectorize=True
+    ),
     "hessian": lambda f, x, w: func.hessian(total(f), 1)(x, w),
 }
 
@@ -133,6 +137,12 @@ def test_compile_as_one_graph_with_changing_sizes():
         x = operands(rows=rows)[0]
         assert_close(value_and_gradients(compiled, x), value_and_gradients(Layer(native), x))
     assert graphs.frame_count == 2
+
+
+def test_compile_a_transform_with_dynamic_shapes(k):
+    compiled = torch.compile(func.grad(total(k)), fullgraph=True, dynamic=True, backend="aot_eager")
+    inputs = operands(grad=False)
+    assert_close(compiled(*inputs), func.grad(total(native))(*inputs))
 
 
 def test_compile_with_inductor_keywords_and_numbers():
@@ -188,6 +198,8 @@ def test_clear_errors(k):
         k(x, w, out=x)
     with pytest.raises(ac.ArgumentError, match="16"):
         k(x, w[:, 1:])
+    with pytest.raises(ac.ArgumentError, match="use torch.compile"):
+        torch.jit.trace(lambda x, w: k(x, w), (x, w))
     y = k(x, w)
     x.data = x.data[:1]
     with pytest.raises(ac.ArgumentError, match="shape of `X`"):

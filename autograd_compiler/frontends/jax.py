@@ -28,16 +28,30 @@ _kernel.multiple_results = True
 
 def call(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     values, sizes = operator.bind(args, kwargs)
+    operation = None
+    if all(isinstance(v, jax.Array) and not isinstance(v, jax.core.Tracer) for v in values):
+        operation = operator.known.get(_key(values, sizes))
+    if operation is None:
+        results = _convert_and_bind(operator, values, sizes)
+    else:
+        results = _eager(*values, operation=operation, pullback=None)
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _key(arrays: Sequence[Any], sizes: Mapping[str, int]) -> tuple[Any, ...]:
+    return jax.enable_x64.value, *[(array.shape, array.dtype) for array in arrays], *sizes.items()
+
+
+def _convert_and_bind(operator: Operator, values: Sequence[Any], sizes: Mapping[str, int]) -> Any:
     pairs = list(zip(operator.inputs, values, strict=True))
     reals = [v for t, v in pairs if isinstance(v, jax.Array) and _is_real(v) and not t.integer]
     result_type = jnp.result_type(*reals, float)
     dtype = operator.data_type(result_type.itemsize)
     arrays = [_converted(tensor, value, dtype) for tensor, value in pairs]
-    shapes = tuple(array.shape for array in arrays)
-    key = ("jax", shapes, dtype, *sizes.items())
+    shapes = [array.shape for array in arrays]
+    key = _key(arrays, sizes)
     operation = remember(operator.known, key, lambda: operator.operation(shapes, sizes, dtype))
-    results = [r.astype(result_type) if _is_real(r) else r for r in _bind(operation, arrays)]
-    return results[0] if len(results) == 1 else tuple(results)
+    return [r.astype(result_type) if _is_real(r) else r for r in _bind(operation, arrays)]
 
 
 def _is_real(array: jax.Array) -> bool:
@@ -93,7 +107,9 @@ def _eager(*operands: Any, operation: Operation, pullback: Operation | None) -> 
     operands = operands[: len(operation.input_slots)]
     try:
         with jax.disable_jit(False):
-            return jax.block_until_ready(_jitted(operation)(*operands))
+            results = _jitted(operation)(*operands)
+        jax.block_until_ready(results[0])  # so that a fault in the data is raised here
+        return results
     except (jax.errors.JaxRuntimeError, ValueError) as fault:
         if (status := xla.status_of(fault)) is None:
             raise

@@ -33,7 +33,7 @@ class Derivative(NamedTuple):
     reads: Positions
 
     def operands(self, known: Sequence[T], seeds: Sequence[T]) -> list[T]:
-        return [*(known[position] for position in self.reads), *seeds]
+        return [*map(known.__getitem__, self.reads), *seeds]
 
 
 class Split(NamedTuple):
@@ -158,8 +158,9 @@ class Operator:
         return _narrowed(self.variants, sizes, dtype)
 
 
-def remember(table: dict[Hashable, T], key: Hashable, make: Callable[[], T]) -> T:
-    if (value := table.get(key)) is None:
+def remember(table: dict[Hashable, Any], key: Hashable, make: Callable[[], T]) -> T:
+    value: T | None = table.get(key)
+    if value is None:
         if len(table) >= _MOST_REMEMBERED:
             table.clear()
         value = table[key] = make()

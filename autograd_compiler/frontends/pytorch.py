@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
+from operator import is_not
 from typing import Any
 
 import torch
@@ -19,7 +20,13 @@ from autograd_compiler.frontends.operation import (
     remember,
     spread,
 )
-from autograd_compiler.frontends.torch_run import DTYPES, PLAIN_TYPES, run, unsupported_device
+from autograd_compiler.frontends.torch_run import (
+    DTYPES,
+    PLAIN_TYPES,
+    run,
+    unsupported_device,
+    zeros,
+)
 from autograd_compiler.ir import expr
 from autograd_compiler.runtime import arguments
 
@@ -27,8 +34,13 @@ _transforms_active = torch._C._are_functorch_transforms_active
 
 
 def call(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if torch._C._is_tracing():  # the trace would take the results for constants
+        raise ArgumentError("torch.jit.trace cannot record a kernel", hint="use torch.compile")
     values, sizes = operator.bind(args, kwargs)
-    operation = operator.known.get(_key(values, sizes))
+    try:
+        operation = operator.known.get(_key(values, sizes))
+    except TypeError:  # a symbolic shape has no hash
+        operation = None
     if operation is None:
         results = _convert_and_apply(operator, values, sizes)
     else:
@@ -58,14 +70,16 @@ def _convert_and_apply(
         return operator.operation([tensor.shape for tensor in tensors], sizes, dtype)
 
     key = _key(tensors, sizes)
-    results = apply(find() if None in key else remember(operator.known, key, find), tensors)
+    concrete = None not in key and all(type(n) is int for tensor in tensors for n in tensor.shape)
+    results = apply(remember(operator.known, key, find) if concrete else find(), tensors)
     return [result.to(result_type) if result.is_floating_point() else result for result in results]
 
 
 def _converted(tensor: expr.Tensor, value: Any, dtype: str) -> Tensor:
     name, wanted = tensor.name, arguments.dtype_of(tensor, dtype)
     if isinstance(value, float | torch.SymFloat | torch.SymInt):
-        value = torch.full((), value, dtype=torch.float64 if wanted.kind == "f" else None)
+        number: Any = value
+        value = torch.full((), number, dtype=torch.float64 if wanted.kind == "f" else None)
     if not isinstance(value, Tensor):
         array = arguments.converted(name, arguments.as_array(name, value), wanted)
         value = torch.tensor(array, device="cpu")
@@ -85,74 +99,104 @@ def _converted(tensor: expr.Tensor, value: Any, dtype: str) -> Tensor:
 
 def apply(operation: Operation, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     """Runs an operation, and records it for whichever kinds of differentiation are going on."""
-    wrt: Positions = ()
-    if torch.is_grad_enabled() and operation.real_outputs:
-        wrt = tuple([position for position, tensor in enumerate(tensors) if tensor.requires_grad])
-    if _transforms_active():
-        results = _Transformed.apply(operation, wrt, *tensors)  # type: ignore[no-untyped-call]
-    elif wrt or forward_ad._current_level >= 0:
-        results = _Recorded.apply(operation, wrt, *tensors)  # type: ignore[no-untyped-call]
-    else:
-        return run(operation, tensors)
-    outputs: Sequence[Tensor] = results[: len(operation.output_slots)]
-    return outputs
+    needs = tuple([tensor.requires_grad for tensor in tensors]) if torch.is_grad_enabled() else ()
+    try:
+        if _transforms_active():
+            record: Any = _Transformed
+        elif True in needs or forward_ad._current_level >= 0:
+            record = _Recorded
+        else:
+            return run(operation, tensors)
+        results: Sequence[Tensor] = record.apply(_rule(operation, needs), *tensors)
+        return results[: len(operation.output_slots)]
+    except RuntimeError:  # looking for wrappers beforehand would slow every call
+        if (unwrapped := _apply_unwrapped(operation, tensors)) is None:
+            raise
+        return unwrapped
 
 
-def _running(operation: Operation, wrt: Positions) -> Operation:
-    """What runs in an operation's place: it also returns what the backward pass will need.
+def _apply_unwrapped(operation: Operation, tensors: Sequence[Tensor]) -> Sequence[Tensor] | None:
+    """For wrappers that have no memory: those that outlive a transform, as `torch.func.vjp` leaves
+    them, and the batches that autograd makes for `vectorize=True` and `is_grads_batched=True`."""
+    alive = [torch._C._functorch.unwrap_if_dead(tensor) for tensor in tensors]
+    if any(map(is_not, alive, tensors)):
+        return apply(operation, alive)
+    torch._C._vmapmode_increment_nesting()
+    for level in range(torch._C._vmapmode_decrement_nesting(), 0, -1):
+        stacks = [torch._remove_batch_dim(tensor, level, 0, 0) for tensor in tensors]
+        if positions := _positions([len(stack) > 0 for stack in stacks]):
+            operands = [
+                stack if len(stack) else t for stack, t in zip(stacks, tensors, strict=True)
+            ]
+            results = apply(operation.batched(positions, len(stacks[positions[0]])), operands)
+            return [torch._add_batch_dim(result, 0, level) for result in results]
+    return None
 
-    Those values are ordinary differentiable outputs, so second derivatives flow through them.
+
+class _Rule:
+    """How to differentiate an operation whose inputs need gradients as `needs` says.
+
+    `forward` runs in its place, and also returns what `backward` should not compute again. Those
+    values are ordinary differentiable outputs, so second derivatives flow through them.
     """
-    return operation.split(wrt).forward if wrt else operation
+
+    def __init__(self, operation: Operation, needs: tuple[bool, ...]) -> None:
+        self.operation, self.needs, self.wrt = operation, needs, _positions(needs)
+        self.forward, self.backward = operation, None
+        reads: Positions = ()
+        if self.wrt and operation.real_outputs:
+            self.forward, self.backward = operation.split(self.wrt)
+            reads = self.backward.reads
+        # Positions among the inputs and results. If a saved value gets a gradient, or a transform
+        # wants other gradients than these, `gradient` stands in for `backward` and needs any input.
+        self.all_kept = tuple(dict.fromkeys((*range(len(operation.input_slots)), *reads)))
+        saves = len(self.forward.output_slots) > len(operation.output_slots)
+        self.kept = self.all_kept if saves else reads
+
+    def save(
+        self, ctx: Any, tensors: Sequence[Tensor], results: Sequence[Tensor], any_transform: bool
+    ) -> None:
+        known, kept = (*tensors, *results), self.all_kept if any_transform else self.kept
+        ctx.rule, ctx.kept = self, kept
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*[known[position] for position in kept])
+        if any_transform:
+            ctx.save_for_forward(*tensors)
 
 
-def _save(
-    ctx: Any,
-    operation: Operation,
-    wrt: Positions,
-    tensors: Sequence[Tensor],
-    results: Sequence[Tensor],
-    any_transform: bool,
-) -> None:
-    known = (*tensors, *results)
-    kept = operation.split(wrt).backward.reads if wrt else ()
-    if any_transform or len(results) > len(operation.output_slots):
-        kept = tuple(dict.fromkeys((*range(len(tensors)), *kept)))  # `gradient` may be needed
-    ctx.rule = operation, wrt, kept
-    ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*[known[position] for position in kept])
-    if any_transform:
-        ctx.save_for_forward(*tensors)
+_rule = lru_cache(maxsize=4096)(_Rule)
+
+
+def _positions(flags: Sequence[bool]) -> Positions:
+    return tuple(position for position, flag in enumerate(flags) if flag)
 
 
 def _backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-    operation, wrt, kept = ctx.rule
-    needs = ctx.needs_input_grad
-    needed = tuple([position for position, need in enumerate(needs[2:]) if need])
-    only_own = all([gradient is None for gradient in gradients[len(operation.output_slots) :]])
-    if only_own and needed == wrt:
-        seeded, derivative = operation, operation.split(wrt).backward
-    else:
-        seeded = operation if only_own else _running(operation, wrt)
-        derivative = seeded.gradient(needed)
-    seeds = [gradients[position] for position in seeded.real_outputs]
-    for at, position in enumerate(seeded.real_outputs):
-        if seeds[at] is None:
-            slot = seeded.output_slots[position]
-            seeds[at] = torch.zeros(slot.shape, dtype=DTYPES[slot.dtype], device="cpu")
-    known: Any = dict(zip(kept, ctx.saved_tensors, strict=True))
+    rule, needs = ctx.rule, ctx.needs_input_grad[1:]
+    seeded, derivative, wrt = rule.operation, rule.backward, rule.wrt
+    for gradient in gradients[len(seeded.output_slots) :]:
+        if gradient is not None:
+            seeded = rule.forward
+    if seeded is not rule.operation or needs != rule.needs:
+        wrt = _positions(needs)
+        derivative = seeded.gradient(wrt)
+    seeds = [
+        zeros(seeded.output_slots[position]) if gradients[position] is None else gradients[position]
+        for position in seeded.real_outputs
+    ]
+    known = dict(zip(ctx.kept, ctx.saved_tensors, strict=True))
     results = apply(derivative.operation, derivative.operands(known, seeds))
-    return None, None, *spread(results, needed, len(needs) - 2)
+    return None, *spread(results, wrt, len(needs))
 
 
-def _jvp(ctx: Any, _operation: None, _wrt: None, *tangents: Tensor | None) -> tuple[Any, ...]:
-    operation = _running(*ctx.rule[:2])
+def _jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+    operation = ctx.rule.forward
     given = {position: tangent for position, tangent in enumerate(tangents) if tangent is not None}
     results: Sequence[Tensor] = ()
     if operation.real_outputs:
         derivative = operation.tangent(tuple(given))
-        inputs = ctx.saved_tensors
-        results = apply(derivative.operation, derivative.operands(inputs, [*given.values()]))
+        operands = derivative.operands(ctx.saved_tensors, [*given.values()])
+        results = apply(derivative.operation, operands)
     return tuple(spread(results, operation.real_outputs, len(operation.output_slots)))
 
 
@@ -160,9 +204,9 @@ class _Recorded(torch.autograd.Function):
     """For plain autograd. The style that `torch.func` demands costs several microseconds more."""
 
     @staticmethod
-    def forward(ctx: Any, operation: Operation, wrt: Positions, *tensors: Tensor) -> Any:
-        results = run(_running(operation, wrt), tensors)
-        _save(ctx, operation, wrt, tensors, results, forward_ad._current_level >= 0)
+    def forward(ctx: Any, rule: _Rule, *tensors: Tensor) -> Any:
+        results = run(rule.forward, tensors)
+        rule.save(ctx, tensors, results, forward_ad._current_level >= 0)
         return tuple(results)
 
     backward = staticmethod(_backward)
@@ -171,21 +215,20 @@ class _Recorded(torch.autograd.Function):
 
 class _Transformed(torch.autograd.Function):
     @staticmethod
-    def forward(operation: Operation, wrt: Positions, *tensors: Tensor) -> Any:
-        return tuple(run(_running(operation, wrt), tensors))
+    def forward(rule: _Rule, *tensors: Tensor) -> Any:
+        return tuple(run(rule.forward, tensors))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        operation, wrt, *tensors = inputs
-        _save(ctx, operation, wrt, tensors, output, any_transform=True)
+        inputs[0].save(ctx, inputs[1:], output, any_transform=True)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *inputs: Any) -> Any:
-        operation, wrt, *tensors = inputs
-        axes = {position: axis for position, axis in enumerate(in_dims[2:]) if axis is not None}
+        rule, *tensors = inputs
+        axes = {position: axis for position, axis in enumerate(in_dims[1:]) if axis is not None}
         for position, axis in axes.items():
             tensors[position] = tensors[position].movedim(axis, 0)
-        results = apply(_running(operation, wrt).batched(tuple(axes), info.batch_size), tensors)
+        results = apply(rule.forward.batched(tuple(axes), info.batch_size), tensors)
         return tuple(results), (0,) * len(results)
 
     backward = staticmethod(_backward)
@@ -193,6 +236,6 @@ class _Transformed(torch.autograd.Function):
 
 
 # A traced graph holds the bare operator, and may be differentiated later.
-torch_run.LIBRARY.impl(  # type: ignore[no-untyped-call]
+torch_run.LIBRARY.impl(
     "run", lambda *args: list(apply(torch_run.operation_of(*args), args[1])), "Autograd"
 )

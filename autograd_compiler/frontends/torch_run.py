@@ -18,23 +18,21 @@ from autograd_compiler.errors import ArgumentError
 from autograd_compiler.frontends.operation import Operation, Operator, remember
 from autograd_compiler.runtime import native
 from autograd_compiler.runtime.arguments import signature_of
+from autograd_compiler.runtime.plans import Slot
 
 DTYPES: dict[np.dtype[Any], torch.dtype] = {
     np.dtype(name): getattr(torch, name) for name in ("float32", "float64", "int32", "int64")
 }
-PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+PLAIN_TYPES = frozenset((Tensor, torch.nn.Parameter))
 
-LIBRARY = torch.library.Library("autograd_compiler", "DEF")  # type: ignore[no-untyped-call]
-LIBRARY.define(  # type: ignore[no-untyped-call]
-    "run(str program, Tensor[] inputs, SymInt[] sizes, str dtype) -> Tensor[]"
-)
+LIBRARY = torch.library.Library("autograd_compiler", "DEF")
+LIBRARY.define("run(str program, Tensor[] inputs, SymInt[] sizes, str dtype) -> Tensor[]")
 # By digest. A compiled graph may outlive the kernel that it was traced from.
 _traced: dict[str, Operator] = {}
 
 
 def run(operation: Operation, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
-    if not watched and all([type(tensor) in PLAIN_TYPES for tensor in tensors]):
+    if not torch._C._len_torch_dispatch_stack() and PLAIN_TYPES.issuperset(map(type, tensors)):
         return _runner(operation)(tensors)
     variants = operation.variants
     if variants.digest not in _traced:
@@ -44,6 +42,10 @@ def run(operation: Operation, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
             variants.digest, list(tensors), list(operation.sizes.values()), operation.dtype
         )
     return results
+
+
+def zeros(slot: Slot) -> Tensor:
+    return torch.zeros(slot.shape, dtype=DTYPES[slot.dtype], device="cpu")
 
 
 def unsupported_device(name: str, tensor: Tensor) -> ArgumentError:
@@ -74,7 +76,7 @@ class _Runner:
             self.set_threads(torch.get_num_threads())
         results = self.dispatch(self.plan, self.keywords, tuple(addresses), {})
         if type(results) is tuple:
-            return [torch.from_numpy(result) for result in results]
+            return list(map(torch.from_numpy, results))
         if type(results) is not int:
             return [torch.from_numpy(results)]
         operation = self.operation
@@ -92,7 +94,7 @@ class _Runner:
         if tensor.shape != slot.shape:
             raise ArgumentError(f"the shape of `{name}` is no longer {slot.shape}")
         if tensor._is_zerotensor():  # it has no memory
-            return torch.zeros(slot.shape, dtype=DTYPES[slot.dtype], device="cpu")
+            return zeros(slot)
         return tensor.to_dense().resolve_neg().to(DTYPES[slot.dtype]).contiguous()
 
 
@@ -105,7 +107,7 @@ def operation_of(digest: str, tensors: list[Tensor], sizes: list[int], dtype: st
         raise ArgumentError("this graph calls a kernel that was traced in another process")
     operator = _traced[digest]
     given = dict(zip(operator.signature.sizes, sizes, strict=True))
-    if not all([type(tensor) in PLAIN_TYPES for tensor in tensors]):
+    if not PLAIN_TYPES.issuperset(map(type, tensors)):
         return Operation(operator.variants, given, dtype)
     shapes = tuple([tensor.shape for tensor in tensors])
     return remember(
@@ -122,5 +124,5 @@ def _empty_results(digest: str, tensors: list[Tensor], sizes: list[int], dtype: 
     return [torch.empty(slot.shape, dtype=DTYPES[slot.dtype], device="cpu") for slot in slots]
 
 
-LIBRARY.impl("run", _run_on_cpu, "CPU")  # type: ignore[no-untyped-call]
+LIBRARY.impl("run", _run_on_cpu, "CPU")
 torch.library.register_fake("autograd_compiler::run", _empty_results, lib=LIBRARY)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from autograd_compiler.status import Status
 from autograd_compiler.errors import ArgumentError, Error
 from autograd_compiler.ir.expr import Read
 from autograd_compiler.ir.index import Checked, Lookup
@@ -16,6 +15,7 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_index
 from autograd_compiler.ir.program import Program
 from autograd_compiler.runtime.plans import OutOfMemoryError
+from autograd_compiler.status import Status
 from autograd_compiler.syntax.sizes import bind_sizes
 
 

@@ -12,8 +12,8 @@ from autograd_compiler.errors import Error
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.index import Size
 from autograd_compiler.ir.points import Point, value_at
-from autograd_compiler.options import Options
 from autograd_compiler.ir.program import Program
+from autograd_compiler.options import Options
 from autograd_compiler.runtime import native
 from autograd_compiler.runtime.arguments import dtype_of
 from autograd_compiler.runtime.caller import Caller

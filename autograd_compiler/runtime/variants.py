@@ -23,7 +23,9 @@ from autograd_compiler.syntax.sizes import bind_sizes
 from autograd_compiler.target import target_named
 
 _FULLY_FIXED_VARIANTS = 2
-_LEAST_ESTIMATE = 64  # code tuned for a large size suits a small one better than the other way round
+_LEAST_ESTIMATE = (
+    64  # code tuned for a large size suits a small one better than the other way round
+)
 
 
 class Settings(NamedTuple):
@@ -33,7 +35,7 @@ class Settings(NamedTuple):
 
 
 class Variants:
-    """`estimates` has the sizes already known to be run-time parameters, with values to tune for."""
+    """`estimates` has the sizes known to be run-time parameters, with values to tune for."""
 
     def __init__(
         self, program: Program, settings: Settings, estimates: Mapping[str, int] | None = None
