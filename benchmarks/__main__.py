@@ -43,7 +43,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--window", type=float, default=0.15, help="seconds for each timing (default: 0.15)")
     add("--target", default="native", choices=TARGET_NAMES, help="avx2 also confines the peers")
     add("--threads", type=int, default=cores, help=f"cores for each contender (default: {cores})")
-    add("--ours-only", action="store_true", help="take the peers' times from earlier runs")
+    add("--peers", nargs="*", default=PEERS, choices=PEERS, help="the rest keep their last times")
+    add("--ours-only", dest="peers", action="store_const", const=[], help="time no peer")
     add("-o", "--output", type=Path, help="default: build/benchmarks/TARGET-THREADS")
     options = parser.parse_args()
 
@@ -71,17 +72,19 @@ def describe_setting(options: argparse.Namespace) -> dict[str, str]:
     }
 
 
-def share_peer_times(results: Results, path: Path, *, reuse: bool) -> None:
-    """Adds this run's peer times to the file, or with `reuse` takes them from it."""
+def share_peer_times(results: Results, timed: list[str], path: Path) -> None:
+    """Saves the undisturbed times of the peers that were `timed`, and fills in the others'."""
     saved = Results.load(path) if path.exists() else Results({})
-    source, destination = (saved, results) if reuse else (results, saved)
-    for name in results.timings:
-        peers = {who: runs for who, runs in source.timings.get(name, {}).items() if who in PEERS}
-        destination.timings.setdefault(name, {}).update(peers)
-    if reuse:
-        results.setting["peers"] += " (times from earlier runs, if there were any)"
-    else:
-        saved.save(path)
+    for name, contenders in results.timings.items():
+        kept = saved.timings.setdefault(name, {})
+        for peer in PEERS:
+            if quiet := [run for run in contenders.get(peer, []) if not run.disturbed]:
+                kept[peer] = quiet
+            elif peer not in timed and peer in kept:
+                contenders[peer] = kept[peer]
+    if others := [peer for peer in PEERS if peer not in timed]:
+        results.setting["not timed in this run"] = f"{', '.join(others)} (any figures are earlier)"
+    saved.save(path)
 
 
 def main() -> int:
@@ -93,9 +96,9 @@ def main() -> int:
     confine(options.target, options.threads)
 
     results = Results(describe_setting(options))
-    entries = {n: contenders_for(n, options.also, not options.ours_only) for n in options.names}
+    entries = {n: contenders_for(n, options.also, options.peers) for n in options.names}
     hold_contest(entries, options.target, options.window, options.runs, results)
-    share_peer_times(results, usual / "peers.json", reuse=options.ours_only)
+    share_peer_times(results, options.peers, usual / "peers.json")
     limits = in_new_process("spawn", measure_limits, options.names, options.target)
     results.least = limits.least
     results.setting["limits"] = (

@@ -13,7 +13,7 @@ from benchmarks.results import Results
 from benchmarks.suites import WORKLOADS
 from benchmarks.values import Summary, difference
 
-_CLOSE = 1.3  # after the first run, a form is timed again only if it was this near the fastest
+_CLOSE = 1.5  # after the first run, a form or a peer is timed again only if it was this near
 _UNCHECKED = ("10x", "empty-torch", "empty-jax")
 _AVX2_ONLY = {
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -33,7 +33,7 @@ def confine(target: str, threads: int) -> None:
         os.environ.update(_AVX2_ONLY)
 
 
-def contenders_for(name: str, also: Iterable[str], peers: bool) -> list[str]:
+def contenders_for(name: str, also: Iterable[str], peers: Iterable[str]) -> list[str]:
     workload = WORKLOADS[name]
     special = {
         "formula": ["ours"],
@@ -44,7 +44,7 @@ def contenders_for(name: str, also: Iterable[str], peers: bool) -> list[str]:
         return special[workload.family]
     if workload.trains:  # a `Trainer` decides for itself which sizes to fix
         also = [other for other in also if other not in ("run-time-sizes", "changing-size")]
-    return ["ours", *also, *(PEERS if peers else ())]
+    return ["ours", *also, *peers]
 
 
 def hold_contest(
@@ -60,13 +60,24 @@ def hold_contest(
         task = bar.add_task("", total=runs * len(jobs))
         for job in jobs * runs:
             bar.update(task, description=f"{job.name:20} {job.contender:14}", refresh=True)
-            if timing := referee.fastest(job):
+            if _can_matter(job, entries[job.name], results) and (timing := referee.fastest(job)):
                 results.timings.setdefault(job.name, {}).setdefault(job.contender, []).append(
                     timing
                 )
                 if not console.is_terminal:
                     console.print(f"{job.name} {job.contender}: {timing.seconds * 1e3:.4g} ms")
             bar.advance(task)
+
+
+def _can_matter(job: Job, contenders: list[str], results: Results) -> bool:
+    """A peer that is far behind another cannot decide any speed-up."""
+    earlier = results.timings.get(job.name, {}).get(job.contender, [])
+    quiet = [timing.seconds for timing in earlier if not timing.disturbed]
+    if job.contender not in PEERS or not quiet:
+        return True
+    contests = [CONTENDERS[who].rivals for who in contenders]
+    fastest = [results.figure(job.name, rivals) for rivals in contests if job.contender in rivals]
+    return any(best and min(quiet) <= _CLOSE * best for best in fastest)
 
 
 class _Referee:
@@ -79,8 +90,8 @@ class _Referee:
         """Of the job's forms that give the right values."""
         forms = self._forms.get(job, range(self._hosts.form_count(job)))
         timings = [timing for form in forms if (timing := self._checked(job._replace(form=form)))]
-        least = min((timing.seconds for timing in timings), default=0)
-        self._forms[job] = [timing.form for timing in timings if timing.seconds <= _CLOSE * least]
+        near = _CLOSE * min((timing.seconds for timing in timings), default=0)
+        self._forms[job] = [t.form for t in timings if t.disturbed or t.seconds <= near]
         return min(timings, default=None)
 
     def _checked(self, job: Job) -> Timing | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd_compiler.target import target_named
+from benchmarks.measure import bind_threads
 from benchmarks.native import load_library
 from benchmarks.suites import WORKLOADS
 
@@ -23,6 +24,7 @@ class Limits(NamedTuple):
 
 def measure_limits(names: list[str], target: str) -> Limits:
     """Memory is timed at each workload's own size, since many fit partly in the last cache."""
+    bind_threads()
     width = f"-DVECTOR_BYTES={target_named(target).vector_bytes}"
     library = load_library("limits.c", "-march=native", "-ffp-contract=fast", "-fopenmp", width)
     library.multiply_add.restype = ctypes.c_int64

@@ -4,6 +4,7 @@ So no job pays for an import, and none meets another's threads, buffers or compi
 """
 
 import multiprocessing
+import os
 import re
 import signal
 from collections.abc import Callable
@@ -11,9 +12,11 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
 from types import ModuleType
 from typing import NamedTuple, TypeVar
+
+import psutil
 
 from benchmarks.contenders import CONTENDERS, Job, Step
 from benchmarks.values import Summary, summarise
@@ -22,6 +25,7 @@ T = TypeVar("T")
 
 _PATIENCE_SECONDS = 300
 _LEAST_SAMPLES = 3
+_DISTURBING_CORES = 0.2
 _LEAST_SAMPLE_SECONDS = 2e-4  # quicker steps are timed in batches
 
 
@@ -30,6 +34,7 @@ class Timing(NamedTuple):
     first_seconds: float  # from nothing to the first results, with whatever is cached on disk
     memory: int  # peak growth in bytes, beyond the imports and the inputs
     form: int
+    disturbed: bool  # whether other programs were using the cores
 
 
 class Hosts:
@@ -51,8 +56,17 @@ class Hosts:
     def _pool(self, job: Job) -> ProcessPoolExecutor:
         module = CONTENDERS[job.contender].module
         if module not in self._pools:
-            self._pools[module] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            # XLA's threads would inherit the one core of a bound thread.
+            start = None if module == "with_jax" else bind_threads
+            self._pools[module] = ProcessPoolExecutor(
+                1, multiprocessing.get_context("spawn"), start
+            )
         return self._pools[module]
+
+
+def bind_threads() -> None:
+    """Linux can leave two OpenMP threads spinning on one core, and each barrier then takes 8 ms."""
+    os.environ["OMP_PROC_BIND"] = "true"
 
 
 def in_new_process(start_method: str, function: Callable[..., T], *arguments: object) -> T:
@@ -96,8 +110,11 @@ def _run(job: Job) -> tuple[Timing, list[Summary]]:
     if workload.trains:  # a wrong gradient shows in the change, which is small beside a parameter
         for name, summary in zip(workload.wrt, summaries[1:], strict=True):
             summary.sums[:] -= summarise(inputs[name]).sums
+    start, others_before = perf_counter(), _others_seconds()
     seconds = median_seconds(step, job.window) if job.window else first_seconds
-    return Timing(seconds, first_seconds, _peak_memory() - memory_before, job.form), summaries
+    disturbed = _others_seconds() - others_before > _DISTURBING_CORES * (perf_counter() - start)
+    memory = _peak_memory() - memory_before
+    return Timing(seconds, first_seconds, memory, job.form, disturbed), summaries
 
 
 def median_seconds(step: Step, window: float) -> float:
@@ -114,6 +131,12 @@ def median_seconds(step: Step, window: float) -> float:
             step()
         samples.append((perf_counter() - start) / len(batch))
     return median(samples)
+
+
+def _others_seconds() -> float:
+    """A clock that runs for each core that is neither idle nor working for this process."""
+    busy = sum(perf_counter() - core.idle - core.iowait for core in psutil.cpu_times(percpu=True))
+    return float(busy) - process_time()
 
 
 def _peak_memory() -> int:

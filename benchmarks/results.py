@@ -29,6 +29,15 @@ class Results:
             (median(getattr(t, what) for t in found) for found in runs if found), default=None
         )
 
+    def disturbed(self) -> list[str]:
+        """The figures that rest on runs which shared the machine."""
+        return [
+            f"{name} ({contender})"
+            for name, contenders in self.timings.items()
+            for contender, runs in contenders.items()
+            if 2 * sum(run.disturbed for run in runs) >= len(runs)
+        ]
+
     def speedup(self, name: str, contender: str) -> float | None:
         return ratio(
             self.figure(name, CONTENDERS[contender].rivals), self.figure(name, [contender])

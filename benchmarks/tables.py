@@ -1,5 +1,6 @@
 """A run's results as Markdown tables."""
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from statistics import geometric_mean
 
@@ -22,6 +23,9 @@ def report(results: Results) -> str:
             with console.capture() as captured:
                 console.print(table)
             sections.append(f"## {title}\n\n{captured.get().strip()}")
+    if disturbed := results.disturbed():
+        listed = textwrap.shorten(", ".join(disturbed), 400, placeholder=" ...")
+        sections.append(f"{len(disturbed)} figures were taken while the machine was busy: {listed}")
     if results.failures:
         sections.append("## Failures\n\n" + "\n".join(f"- {line}" for line in results.failures))
     return "\n\n".join(sections) + "\n"

@@ -1,4 +1,5 @@
-"""Who is timed. Each module here has `form_count(job)` and `prepare(job, inputs, gradient)`."""
+"""Who is timed. Each module here has `form_count(job)`, which is called before a job's process is
+forked, and `prepare(job, inputs, gradient) -> Step`, which is called in it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

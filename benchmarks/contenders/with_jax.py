@@ -5,6 +5,7 @@ from functools import partial
 import jax
 
 from benchmarks.contenders import Job, Step
+from benchmarks.contenders.with_numpy import positional
 from benchmarks.native import load_library
 from benchmarks.peers.jax_forms import FORMS
 from benchmarks.peers.shared import Form, Tensor
@@ -54,8 +55,6 @@ def prepare(job: Job, inputs: dict[str, Array], gradient: Array) -> Step:
 
 def _forward(job: Job) -> Form:
     if job.contender == "in-jax":
-        from benchmarks.contenders.with_numpy import positional
-
         return positional(job)
     return _empty_operator() if job.contender == "empty-jax" else FORMS[job.name][job.form]
 

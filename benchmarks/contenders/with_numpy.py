@@ -1,13 +1,14 @@
 """This compiler, called with NumPy arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import autograd_compiler as ac
+from autograd_compiler.options import Options
+from autograd_compiler.runtime.function import compile_function
 from autograd_compiler.target import target_named
+from autograd_compiler.training import Parameters, Trainer, sgd
 from benchmarks.contenders import Job, Step
 from benchmarks.workload import LEARNING_RATE, Array
 
@@ -48,16 +49,11 @@ def prepare(job: Job, inputs: dict[str, Array], gradient: Array) -> Step:
 
 def _with_open_sizes(job: Job, kernel: ac.Kernel) -> Callable[..., Any]:
     """The code that `build` writes for a case that binds no size."""
-    from autograd_compiler.pipeline import Options
-    from autograd_compiler.runtime.function import compile_function
-
     dtype = "float" if job.workload.dtype == "float32" else "double"
     return compile_function(kernel.program, Options(dtype, target_named(job.target)))
 
 
 def _training_step(job: Job, loss: ac.Kernel, inputs: dict[str, Array]) -> Step:
-    from autograd_compiler.training import Parameters, Trainer, sgd
-
     parameters = Parameters({name: inputs[name] for name in job.workload.wrt})
     trainer = Trainer(loss, parameters, sgd(LEARNING_RATE))
     batch = {name: array for name, array in inputs.items() if name not in parameters}

@@ -1,21 +1,25 @@
 """Whatever runs through PyTorch's autograd: eager, torch.compile, and our kernels."""
 
+from functools import cache
+
 import torch
-import torch._inductor.codecache
-import torch._inductor.compile_fx
-import torch._inductor.cpu_vec_isa
 
 from benchmarks.contenders import Job, Step
+from benchmarks.contenders.with_numpy import positional
 from benchmarks.peers.shared import Form, Tensor
 from benchmarks.peers.torch_forms import FORMS
 from benchmarks.workload import LEARNING_RATE, Array
 
-# torch.compile spends seconds on these once in a process. Done here, every forked job has them.
-torch._inductor.cpu_vec_isa.pick_vec_isa()
-torch._inductor.codecache.torch_key()
+
+@cache
+def _start_compiler() -> None:
+    """Its first use spends seconds on imports. After this, jobs forked from here have them."""
+    torch.compile(lambda x: x * x)(torch.ones(1, requires_grad=True))
 
 
 def form_count(job: Job) -> int:
+    if job.contender == "compile":
+        _start_compiler()
     return len(FORMS[job.name]) if job.contender in ("eager", "compile") else 1
 
 
@@ -48,8 +52,6 @@ def prepare(job: Job, inputs: dict[str, Array], gradient: Array) -> Step:
 
 def _forward(job: Job) -> Form:
     if job.contender == "in-torch":
-        from benchmarks.contenders.with_numpy import positional
-
         return positional(job)
     if job.contender == "empty-torch":
         return _empty_operator()
