@@ -23,6 +23,7 @@ KERNELS = {
     "arithmetic on the left": "Y<7>[2*j+k] = W<3>[j] * H<3>[k]",
     "hidden index": "Y<4>[i] = X<4>[i] * sum[i](X[i]**2) / sum[k](X[k] * sum[k](X[k]))",
     "reassignment": "A<3,3>[i,j] = A[j,i] * B<3>[j]; A[i,j] = A[i,j] * A[j,j]",
+    "reassignment to a new shape": "A[i,j] = A[j,i] * B<2,3>[i,j]",
     "layers": "H[n,o] = tanh(sum[i](X<3,4>[n,i]*W<2,4>[o,i]) + b[o]); L = sum[n,o](H[n,o]**2) / 6",
     "nested sums": "Y[i] = sum[j](exp(-sum[d]((X<3,2>[i,d] - Z<4,2>[j,d])**2)) * b[j])",
     "guarded sum": "Y<5>[i] = select(i >= 1, sqrt(sum[k](X<5,3>[i-1,k])), s)",

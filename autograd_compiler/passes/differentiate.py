@@ -46,8 +46,11 @@ def gradient(
     """
     chosen, names = chosen_inputs(program, wrt), Names(program)
     seeds = {y: names.prefixed("d", y) for y in program.outputs if not y.integer}
-    returning = {y.name: seed.replace(version=1) for y, seed in seeds.items() if y.version}
-    results = [returning.get(x.name) or names.prefixed("d", x) for x in chosen]
+    shared = {y.name: seed.name for y, seed in seeds.items() if y.version}
+    results = [
+        Tensor(shared[x.name], x.shape, version=1) if x.name in shared else names.prefixed("d", x)
+        for x in chosen
+    ]
 
     program, forms = outline(program, chosen, names)
     forward = [part for whole in program.statements for part in _recurrence_apart(whole, forms)]

@@ -30,10 +30,14 @@ def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -
     """
     chosen, names = chosen_inputs(program, wrt), Names(program)
     results = {y: names.prefixed("t", y) for y in program.outputs if not y.integer}
-    returning = {y.name: result for y, result in results.items() if y.version}
-    tangents = {x: returning.get(x.name) or names.prefixed("t", x) for x in chosen}
+    shared = {y.name: result.name for y, result in results.items() if y.version}
+    tangents = {
+        x: Tensor(shared[x.name], x.shape) if x.name in shared else names.prefixed("t", x)
+        for x in chosen
+    }
     seeds = tuple(tangents.values())
-    results |= {y: ty.replace(version=1) for y, ty in results.items() if ty in seeds}
+    coming_in = {seed.name for seed in seeds}
+    results = {y: ty.replace(version=int(ty.name in coming_in)) for y, ty in results.items()}
 
     program, forms = outline(program, chosen, names)
     active = active_tensors(program, chosen)
