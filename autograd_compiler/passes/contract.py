@@ -144,15 +144,15 @@ class _Contractor(Rewriter):
                 )
             case _ if is_box and not guards:
                 better = self._reordered(inside, list(node.axes), scope, inner)
-                old = self.model.least_work(result, scope) if better else 0
-                if better and (not inside or self._is_gain(better, old, scope)):
+                if better and (not inside or self._is_no_loss(better.value, result, scope)):
                     self._commit(better)
                     result = guarded(filled, better.value)
         numbers = [value for value in outside if isinstance(value, Const)]
         return product([*numbers, result, *(value for value in outside if value not in numbers)])
 
-    def _is_gain(self, plan: _Plan, old: float, scope: Scope) -> bool:
-        return self.model.least_work(plan.value, scope) < old
+    def _is_no_loss(self, new: Expr, old: Expr, scope: Scope) -> bool:
+        """A plan knows only a flat sum to beat, and the sum may have been written better."""
+        return self.model.least_work(new, scope) * WORTHWHILE <= self.model.least_work(old, scope)
 
     def _commit(self, plan: _Plan) -> None:
         self.spent += plan.price - sum(self._share(key, price) for key, price in plan.stages)
@@ -176,6 +176,7 @@ class _Contractor(Rewriter):
             plan = self._best(_grouped(operands), axes, inner)
             self.wanted.update(self._offered)
             if not plan.stages and not counts:
+                self.spent += plan.price
                 return None
         value = product([*counts, plan.value] if operands else counts)
         return _Plan(plan.price, value, plan.stages)
