@@ -60,7 +60,7 @@ def _converted(value: Any, like: Any) -> Any:
 def _register(operation: Operation) -> int:
     identity = ascii((operation.variants.digest, operation.sizes, operation.dtype))
     key = int.from_bytes(hashlib.sha256(identity.encode()).digest()[:8], signed=True)
-    plan, run = operation.plan, native.library().ac_run
+    plan, run = operation.plan, native.library().ac_run_into_foreign
     with native.compiling:
         register = _handler().ac_register
     if not register(ctypes.c_int64(key), run, _C_FAILURES, plan, ctypes.c_size_t(len(plan))):

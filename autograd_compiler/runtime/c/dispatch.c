@@ -36,7 +36,7 @@ static const Slot *first_slot(const Plan *plan) {
 
 static const Slot *next_slot(const Slot *slot) { return (const Slot *)(slot->shape + slot->rank); }
 
-int ac_run(const Plan *plan, void **tensors) {
+static int run(const Plan *plan, void **tensors) {
     void *workspace = NULL;
     if (plan->workspace_bytes && !(workspace = pool_take(plan->workspace_bytes, 1))) {
         return NO_MEMORY;
@@ -44,6 +44,16 @@ int ac_run(const Plan *plan, void **tensors) {
     int status = plan->entry(plan->sizes, tensors, workspace, plan->workspace_bytes);
     pool_give(workspace);
     return status;
+}
+
+/* For results that XLA allocated. They are often fresh from the system, and one huge page faults in
+ * several times faster than the small ones that it stands for. The plan has no size keywords. */
+int ac_run_into_foreign(const Plan *plan, void **tensors) {
+    const Slot *slot = first_slot(plan);
+    for (intptr_t i = 0; i < plan->inputs + plan->outputs; i++, slot = next_slot(slot)) {
+        if (i >= plan->inputs) ask_for_huge_pages(tensors[i], (size_t)slot->amount);
+    }
+    return run(plan, tensors);
 }
 
 /* The array's data, if it is what the slot describes and has these flags too. */
@@ -86,7 +96,7 @@ static int overlap(const char *a, intptr_t a_bytes, const char *b, intptr_t b_by
 
 static int run_unlocked(const Plan *plan, void **tensors) {
     void *thread = PyEval_SaveThread();
-    int status = ac_run(plan, tensors);
+    int status = run(plan, tensors);
     PyEval_RestoreThread(thread);
     return status;
 }

@@ -74,7 +74,16 @@ static void make_room_for(size_t bytes) {
     evict_down_to(allowed > live ? allowed - live : 0, MOST_KEPT_BLOCKS);
 }
 
-/* Starts on a huge page. The part past the last whole one gets small pages, and wastes nothing. */
+/* Only for the whole ones within, so that no memory is wasted. */
+static void ask_for_huge_pages(const char *start, size_t bytes) {
+    size_t first = round_up((size_t)start, HUGE_PAGE);
+    size_t last = ((size_t)start + bytes) & ~(HUGE_PAGE - 1);
+#ifdef MADV_HUGEPAGE
+    if (first < last) madvise((void *)first, last - first, MADV_HUGEPAGE);
+#endif
+}
+
+/* A mapping that could hold a huge page starts on one. */
 static char *map_pages(size_t bytes) {
     size_t slack = bytes < HUGE_PAGE ? 0 : HUGE_PAGE;
     char *raw = mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
@@ -83,9 +92,7 @@ static char *map_pages(size_t bytes) {
     size_t before = round_up((size_t)raw, HUGE_PAGE) - (size_t)raw;
     if (before) munmap(raw, before);
     munmap(raw + before + bytes, slack - before);
-#ifdef MADV_HUGEPAGE
-    madvise(raw + before, bytes & ~(HUGE_PAGE - 1), MADV_HUGEPAGE);
-#endif
+    ask_for_huge_pages(raw + before, bytes);
     return raw + before;
 }
 

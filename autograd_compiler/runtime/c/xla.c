@@ -2,7 +2,6 @@
  * address is written into a compiled program, which JAX may keep longer than this process.
  */
 
-#define _DEFAULT_SOURCE
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
