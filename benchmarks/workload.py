@@ -19,7 +19,7 @@ class Workload:
     """One step is the kernel's output and, for a given gradient of that, those of its inputs.
 
     `shapes(size)` gives each input's shape and then the output's. The work is about linear in
-    `size`. Inputs are standard normal, unless `ranges` bounds them or `integers` gives their limit.
+    `size`. Inputs are standard normal, unless `ranges` bounds them or they are among `integers`.
     """
 
     name: str
@@ -30,7 +30,7 @@ class Workload:
     multiply_adds: int = 0  # in a step, counting one for each term of a reduction or its gradients
     frozen: tuple[str, ...] = ()  # inputs that get no gradient
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    integers: Mapping[str, int] = field(default_factory=dict)
+    integers: Mapping[str, str] = field(default_factory=dict)  # each picks rows of that input
     dtype: str = "float32"
     trains: bool = False  # whether a step instead gives the loss and descends its gradient
 
@@ -53,9 +53,10 @@ class Workload:
         """The inputs, and the output's gradient."""
         random = np.random.default_rng(0)
         arrays: dict[str, Array] = {}
-        for name, shape in self.shapes(scale * self.size).items():
+        shapes = self.shapes(scale * self.size)
+        for name, shape in shapes.items():
             if name in self.integers:
-                arrays[name] = random.integers(self.integers[name], size=shape)
+                arrays[name] = random.integers(shapes[self.integers[name]][0], size=shape)
             elif name in self.ranges:
                 arrays[name] = random.uniform(*self.ranges[name], shape).astype(self.dtype)
             else:

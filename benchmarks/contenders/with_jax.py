@@ -49,7 +49,7 @@ def prepare(job: Job, inputs: dict[str, Array], gradient: Array) -> Step:
         results[-1].block_until_ready()  # they are all ready together
         return results
 
-    jax.block_until_ready((leaves, rest, seed))  # type: ignore[no-untyped-call]
+    jax.block_until_ready((leaves, rest, seed))
     return step
 
 
@@ -61,10 +61,10 @@ def _forward(job: Job) -> Form:
 
 def _empty_operator() -> Form:
     library = load_library("empty_operator.c", f"-I{jax.ffi.include_dir()}")
-    jax.ffi.register_ffi_target("empty", jax.ffi.pycapsule(library.empty))  # type: ignore[no-untyped-call]
+    jax.ffi.register_ffi_target("empty", jax.ffi.pycapsule(library.empty))
 
     def call(x: Tensor) -> Tensor:
-        return jax.ffi.ffi_call("empty", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)  # type: ignore[no-untyped-call]
+        return jax.ffi.ffi_call("empty", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
 
     operator = jax.custom_vjp(call)
     operator.defvjp(lambda x: (call(x), None), lambda _, seed: (call(seed),))

@@ -35,7 +35,7 @@ _FORMULAS = [
 LINEAR = [
     Workload(
         "embedding", "linear", "Y[n,d] = E[ids[n],d];",
-        20_000, lambda n: {"E": (n, 32), "ids": (n,), "Y": (n, 32)}, integers={"ids": 20_000},
+        20_000, lambda n: {"E": (n, 32), "ids": (n,), "Y": (n, 32)}, integers={"ids": "E"},
     ),
     Workload(
         "upsampling", "linear", "Y<16*N,D>[n,d] = X<N,D>[n//16,d];",

@@ -18,7 +18,7 @@ WORKLOADS = [
             "W3": (10, 64), "b3": (10,), "labels": (n,), "loss": (),
         },
         64 * (2 * 784 * 128 + 3 * (128 * 64 + 640)),
-        frozen=("X",), ranges=within(0.08, "W1 b1 W2 b2 W3 b3"), integers={"labels": 10},
+        frozen=("X",), ranges=within(0.08, "W1 b1 W2 b2 W3 b3"), integers={"labels": "b3"},
         trains=True,
     ),
     Workload(
@@ -36,7 +36,7 @@ WORKLOADS = [
         },
         64 * (2 * 784 * 72 + 3 * (196 * 1152 + 7840)),
         frozen=("X",), ranges=within(0.2, "F1 b1 F2 b2") | within(0.03, "W b3"),
-        integers={"labels": 10}, trains=True,
+        integers={"labels": "b3"}, trains=True,
     ),
     Workload(
         "gru", "model",
@@ -56,7 +56,7 @@ WORKLOADS = [
             "V": (10, 64), "e": (10,), "labels": (n,), "loss": (),
         },
         50 * 32 * 192 * (2 * 32 + 3 * 64),
-        frozen=("X",), ranges=within(0.125, "W b U c V e"), integers={"labels": 10}, trains=True,
+        frozen=("X",), ranges=within(0.125, "W b U c V e"), integers={"labels": "e"}, trains=True,
     ),
     Workload(
         "selective_scan", "model",

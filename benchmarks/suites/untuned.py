@@ -52,7 +52,7 @@ WORKLOADS = [
         "embedding_bag", "stream",
         "Y[n,d] = E[ids[n,k],d] * w[n,k];",
         4096, lambda n: {"E": (30011, 72), "ids": (n, 11), "w": (n, 11), "Y": (n, 72)},
-        3 * 4096 * 11 * 72, integers={"ids": 30011},
+        3 * 4096 * 11 * 72, integers={"ids": "E"},
     ),
     Workload(
         "depthwise3d", "custom",
@@ -88,7 +88,7 @@ WORKLOADS = [
         "neighbour_distances", "custom",
         "Y[n,k] = sqrt(sum[d]((Q[n,d] - X[ids[n,k],d]) ** 2) + 1e-6);",
         5003, lambda n: {"Q": (n, 48), "X": (4001, 48), "ids": (n, 20), "Y": (n, 20)},
-        3 * 5003 * 20 * 48, integers={"ids": 4001},
+        3 * 5003 * 20 * 48, integers={"ids": "X"},
     ),
     Workload(
         "small_attention", "tiny",
