@@ -1,6 +1,7 @@
 """A long run of the property test: `python -m tests.generated --count 20000 --jobs 2`."""
 
 import argparse
+import gc
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -24,7 +25,8 @@ def main():
     seeds = range(arguments.first, arguments.first + arguments.count)
     batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
     check, total = partial(check_seeds, toolchain=TOOLCHAINS[arguments.toolchain]), Report()
-    with ProcessPoolExecutor(arguments.jobs) as pool:
+    # The passes make many small objects and few cycles, so collecting less often saves time.
+    with ProcessPoolExecutor(arguments.jobs, None, gc.set_threshold, (100_000,)) as pool:
         for report in track(pool.map(check, batches), "programs", len(batches), transient=True):
             for failure in report.failures.values():
                 print(f"{failure}\n", flush=True)

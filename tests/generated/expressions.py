@@ -235,7 +235,7 @@ class Writer:
             same = [[i for i in scope if scope[i].text == e.text] for e in ids.shape]
             return ids.at([self.pick(choices or ["0"]) for choices in same])
         indices = [index for index in scope if self.chance(0.6)][:2]
-        return self.new_input([scope[index] for index in indices], extent).at(indices)
+        return self.new_input([scope[i] for i in indices] or [fixed(2)], extent).at(indices or "1")
 
     def condition(self, scope):
         comparison = self.pick(["<", "<=", ">", ">=", "==", "!="])

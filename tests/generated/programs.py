@@ -1,4 +1,4 @@
-"""Random programs: a few statements, each of a kind that takes its own path through the compiler."""
+"""Random programs: a few statements, of kinds that take different paths through the compiler."""
 
 import random
 import re
@@ -115,10 +115,11 @@ def rows(writer):
     first = assign(writer, scope, kept, f"{op}[{along}]({term})")
     total, element = writer.tensors[-1].at(kept), old.at(list(scope))
     writer.read |= {old.name, writer.tensors[-1].name}
-    forms = [f"{element} - {total}", f"{element} * {total} * {writer.operand(scope, [along])}"]
+    forms = [f"{element} - {total}", f"{element} * {total}"]
     if not writer.integer_data:
         forms += [f"exp(-abs({element} - {total}))", f"{element} * rsqrt({total} ** 2 + 1)"]
-    return f"{first}\n{assign(writer, scope, list(scope), writer.pick(forms))}"
+    scale = f" * {writer.operand(scope, [along])}" if writer.chance(0.4) else ""
+    return f"{first}\n{assign(writer, scope, list(scope), writer.pick(forms) + scale)}"
 
 
 def reshape(writer):
@@ -189,7 +190,8 @@ def scan(writer):
             i = writer.pick(names)
             memory = f"({earlier(past, {i: i + ' - 1'})} - {earlier(state, {i: i + ' + 1'})}) / 2"
         else:
-            memory = f"{earlier(past)} * {writer.operand(scope, [i for i in order if writer.chance(0.7)])}"
+            some = [index for index in order if writer.chance(0.7)]
+            memory = f"{earlier(past)} * {writer.operand(scope, some)}"
         now = states[0].at(order) if n and writer.chance(0.7) else writer.value(scope, 1, 4)
         squash = (
             ["clamp({}, -9, 9)"] if writer.integer_data else ["{}", "tanh({})", "max({}, -0.5)"]

@@ -2,8 +2,8 @@
 
 The oracle is the reference's value and gradient of the program as written. Against it stand the
 gradient program (raw, optimised, and printed and read back), its tangent program, and its C, plain
-and tuned. For some seeds the gradient program then takes the forward program's place, which tests
-second derivatives in the same ways.
+and tuned. For some seeds a derivative then takes the forward program's place, which tests second
+derivatives in the same ways.
 """
 
 import random
@@ -12,19 +12,22 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from autograd_compiler.syntax import read_program
 
 from autograd_compiler.harness.golden import NUMPY_TYPES, Golden
 from autograd_compiler.harness.reference import DataFault, evaluate
 from autograd_compiler.harness.reference.run import measure
 from autograd_compiler.harness.sizes import work
 from autograd_compiler.ir.printer import print_program
+from autograd_compiler.passes.batch import batch
 from autograd_compiler.passes.differentiate import gradient
 from autograd_compiler.passes.optimise import optimise
 from autograd_compiler.passes.simplify import simplify
+from autograd_compiler.passes.split import split
 from autograd_compiler.passes.tangent import tangent
 from autograd_compiler.pipeline import Options
 from autograd_compiler.status import Status
+from autograd_compiler.syntax import read_program
+from autograd_compiler.syntax.sizes import bind_sizes
 from autograd_compiler.target import target_named
 
 from .expressions import AROUND_TILES
@@ -104,6 +107,9 @@ class Trial:
         self.derive()
         small = work(self.derived, self.sample.sizes) < SECOND_ORDER_WORK
         if self.wrt and small and len(self.derived.statements) < 12 and self.dice.random() < 0.3:
+            if self.dice.random() < 0.3:
+                self.history[-1] = f"jvp {','.join(self.wrt)}"
+                self.derived = tangent(self.subject, tuple(self.wrt))
             self.subject = self.derived
             self.derive()
             self.counts["second derivatives"] += 1
@@ -172,14 +178,38 @@ class Trial:
         if not draw.golden:
             return
         self.compare("the gradient program", draw, self.evaluate(self.derived, draw))
-        self.stage = "optimise"
-        self.compare("optimised", draw, self.evaluate(optimise(self.derived, **flag), draw))
+        if self.seed % 4 == 0:  # tuned C tests the optimiser on every seed; this tests it alone
+            self.stage = "optimised"
+            self.compare(self.stage, draw, self.evaluate(optimise(self.derived, **flag), draw))
         self.stage = "print, then parse"
         text = print_program(simplify(self.derived, **flag))
         self.compare(self.stage, draw, self.evaluate(read_program(text, **flag), draw))
         if self.wrt:
             self.stage = "tangent"
             self.check_tangent(draw)
+        if self.wrt and self.seed % 8 == 1:
+            self.stage = "split for vjp"
+            self.compare(self.stage, draw, self.in_two_calls(draw))
+        if self.wrt and self.seed % 8 == 2:
+            self.stage = "batched"
+            self.compare(self.stage, draw, self.second_of_a_batch(draw))
+
+    def in_two_calls(self, draw):
+        forward, backward = split(self.subject, tuple(self.wrt))
+        inputs, seeds = (list(part.values()) for part in self.by_name(draw.arrays))
+        results = self.evaluate(forward, draw, inputs)
+        known = dict(zip(forward.outputs, results, strict=True))
+        saved = [known[tensor] for tensor in backward.inputs if tensor in known]
+        gradients = self.evaluate(backward, draw, [*inputs, *saved, *seeds])
+        return results[: len(self.subject.outputs)] + gradients
+
+    def second_of_a_batch(self, draw):
+        arrays = {t.name: array for t, array in zip(self.derived.inputs, draw.arrays, strict=True)}
+        chosen = self.dice.sample(list(arrays), (len(arrays) + 1) // 2)
+        arrays |= {name: np.stack([arrays[name] // 2, arrays[name]]) for name in chosen}
+        program = batch(self.derived, chosen)
+        results = evaluate(program, arrays, draw.sizes | {program.sizes[0]: 2})
+        return [result[1, ...] for result in results.values()]
 
     def evaluate(self, program, draw, arrays=None):
         pairs = zip(program.inputs, arrays or draw.arrays, strict=True)
@@ -205,6 +235,11 @@ class Trial:
         wanted = {"-O0": (self.derived, False), "tuned": (self.derived, True)}
         if self.wrt and self.dice.random() < 0.25:
             wanted["tuned forward"] = (self.subject, True)
+        if self.subject.sizes and self.draws[0].golden and self.dice.random() < 0.3:
+            # From Python, sizes are bound after differentiating.
+            self.draws = [self.draws[0], self.draws[-1]]
+            wanted["tuned"] = (bind_sizes(self.derived, self.sample.sizes), True)
+            self.history.append("sizes bound")
         for label, (program, tuned) in wanted.items():
             options = self.options(program, tuned)
             tiny = " tiny" * (options.target.thread_cycles == 0)

@@ -45,9 +45,9 @@ def blocks_of(grid: Grid, node: Reduce) -> Iterator[Block]:
     steps = {name: range(max(0, int(extent.max()))) for name, extent in extents.items()}
 
     def cut(steps: Mapping[str, range], factors: list[Expr], budget: int) -> Iterator[Block]:
-        arrays = [(_outer_points(grid, node, factor), factor.free) for factor in factors]
-        if len(factors) == 1:
-            arrays = [(arrays[0][0], frozenset(steps))]
+        arrays = [(_outer_points(grid, node, factors[0]), frozenset(steps))]
+        if len(factors) > 1:
+            arrays = [(_outer_points(grid, node, f) * _arrays_in(f), f.free) for f in factors]
         for part in blocks(steps, arrays, budget):
             inner, valid = grid.inside(part), grid.filled(True)
             shape = np.broadcast_shapes(*(inner.indices[name].shape for name in part))
@@ -163,6 +163,12 @@ def _factors(body: Expr) -> list[Expr]:
         factors.remove(whole)
         factors += whole.args
     return factors
+
+
+def _arrays_in(factor: Expr) -> int:
+    """How many arrays of reals a grid holds once it has evaluated the factor, roughly."""
+    parts = (part for part in walk(factor) if isinstance(part, ex.Apply | Reduce))
+    return 1 + sum(part.op not in ("&&", "select") for part in parts)
 
 
 def _outer_points(grid: Grid, node: Reduce, factor: Expr) -> int:
