@@ -26,6 +26,7 @@ def handwritten(body, workspace="0"):
         #include <stddef.h>
         #include <stdint.h>
         #include <string.h>
+        size_t wanted;
         size_t f_workspace_size(int64_t N) {{ return {workspace}; }}
         int f_with_workspace(int64_t N, double *X, double *Y, void *workspace, size_t bytes) {{
             {body}
@@ -115,6 +116,12 @@ def test_results_and_workspaces_are_aligned(fill):
     for n in (1, 3, 100, 5_000, 300_000):
         results = [fill(np.zeros(n)) for _ in range(5)]
         assert {(result.ctypes.data % 64, result[0]) for result in results} == {(0, 0)}
+
+
+def test_the_workspace_is_sized_at_each_call():
+    """Its size follows OpenMP's thread count, which may change between calls."""
+    function = handwritten("Y[0] = bytes; wanted += 64;", workspace="wanted")
+    assert [function([0.0])[0] for _ in range(3)] == [0, 64, 128]
 
 
 def test_results_are_ordinary_arrays(fill):

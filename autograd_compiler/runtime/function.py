@@ -65,7 +65,7 @@ class Function:
     ) -> bytes:
         return pack_plan(
             native.address_of(self.library.ac_entry),
-            self.workspace_bytes(sizes),
+            native.address_of(self.library.ac_entry_workspace),
             [sizes[name] for name in self.program.sizes],
             inputs,
             size_keywords,

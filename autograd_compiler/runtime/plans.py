@@ -42,17 +42,17 @@ class Slot(NamedTuple):
 
 def pack_plan(
     entry: int,
-    workspace_bytes: int,
+    workspace_size: int,
     sizes: Sequence[int],
     inputs: Sequence[Slot],
     size_keywords: Sequence[Slot],
     outputs: Sequence[Slot],
 ) -> bytes:
-    """A `Plan` of `c/dispatch.c`."""
-    needed = workspace_bytes + sum(slot.bytes for slot in outputs)
+    """A `Plan` of `c/dispatch.c`. The first two are the addresses of C functions."""
+    needed = sum(slot.bytes for slot in outputs)
     if needed >= _MOST_BYTES:
-        raise OutOfMemoryError(f"the results and workspace would take {needed:,} bytes")
-    words = [entry, workspace_bytes, len(inputs), len(outputs), len(sizes), *sizes]
+        raise OutOfMemoryError(f"the results would take {needed:,} bytes")
+    words = [entry, workspace_size, len(inputs), len(outputs), len(sizes), *sizes]
     for slot in (*inputs, *size_keywords, *outputs):
         amount = slot.size if slot.kind is Kind.SIZE else slot.bytes
         words += [slot.kind, slot.dtype.num, slot.dtype.itemsize, amount, len(slot.shape)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import re
 import shlex
 import shutil
 import sys
@@ -79,7 +80,7 @@ def generated_library(
         yield path_of(serial_key)
     else:
         source = write_source()
-        openmp = ("-fopenmp",) if "pragma omp" in source or '_Pragma("omp' in source else ()
+        openmp = ("-fopenmp",) if re.search(r"\bomp\b", source) else ()
         with ExitStack() as scratch:
             try:
                 built = scratch.enter_context(_compiled(compiler, source, (*flags, *openmp)))

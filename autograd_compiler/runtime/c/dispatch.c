@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     intptr_t bytes; /* of this plan: the next one follows */
     int (*entry)(const int64_t *sizes, void **tensors, void *workspace, size_t bytes);
-    size_t workspace_bytes;
+    size_t (*workspace_size)(const int64_t *sizes); /* it follows the number of threads */
     intptr_t inputs, outputs, size_count;
     int64_t sizes[]; /* then a slot for each input and size keyword, then for each output */
 } Plan;
@@ -37,11 +37,10 @@ static const Slot *first_slot(const Plan *plan) {
 static const Slot *next_slot(const Slot *slot) { return (const Slot *)(slot->shape + slot->rank); }
 
 static int run(const Plan *plan, void **tensors) {
-    void *workspace = NULL;
-    if (plan->workspace_bytes && !(workspace = pool_take(plan->workspace_bytes, 1))) {
-        return NO_MEMORY;
-    }
-    int status = plan->entry(plan->sizes, tensors, workspace, plan->workspace_bytes);
+    size_t bytes = plan->workspace_size(plan->sizes);
+    void *workspace = bytes ? pool_take(bytes, 1) : NULL;
+    if (bytes && !workspace) return NO_MEMORY;
+    int status = plan->entry(plan->sizes, tensors, workspace, bytes);
     pool_give(workspace);
     return status;
 }
