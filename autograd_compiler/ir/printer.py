@@ -50,8 +50,12 @@ _INFIX = {
 def print_program(program: Program) -> str:
     program = notation.with_plain_names(program)
     printer = Printer(reserved={*program.sizes, *notation.CONSTANTS})
-    inputs = ", ".join(map(printer.parameter, program.inputs))
-    outputs = ", ".join(map(printer.parameter, program.outputs))
+    shapes = {tensor.name: tensor.shape for tensor in program.inputs}
+    reshaped = {t.name for t in program.outputs if shapes.get(t.name, t.shape) != t.shape}
+    inputs, outputs = (
+        ", ".join(printer.parameter(tensor, tensor.name in reshaped) for tensor in tensors)
+        for tensors in (program.inputs, program.outputs)
+    )
     in_shapes = sizes_in(*program.inputs, *program.outputs)
     others = [name for name in program.sizes if name not in in_shapes]
     name = program.name + (f"<{','.join(others)}>" if others else "")
@@ -85,9 +89,10 @@ class Printer:
     def __init__(self, reserved: Container[str] = notation.CONSTANTS) -> None:
         self.reserved = reserved  # a scalar tensor with one of these names needs `<>`
 
-    def parameter(self, tensor: Tensor) -> str:
-        text = tensor.name + print_shape(tensor.shape) if tensor.shape else self.read(tensor, ())
-        return text + (": int" if tensor.integer else "")
+    def parameter(self, tensor: Tensor, needs_shape: bool) -> str:
+        is_plain = not (tensor.shape or needs_shape or tensor.name in self.reserved)
+        shape = "" if is_plain else print_shape(tensor.shape)
+        return tensor.name + shape + (": int" if tensor.integer else "")
 
     def statement(self, node: Statement, shaped: Container[Tensor]) -> list[str]:
         needy = notation.needing_shapes(node)

@@ -25,6 +25,8 @@ from autograd_compiler.ir.points import Point
 
 T = TypeVar("T")
 
+_TRIES = 20_000  # points, for a question that is not affine
+
 
 def implies(conditions: Iterable[Expr], goal: Expr, ranges: Ranges) -> bool:
     """Whether `goal` is proved wherever the conditions hold."""
@@ -44,22 +46,26 @@ def is_empty(conditions: Iterable[Expr], ranges: Ranges) -> bool:
     return bool(_Question(parts, ranges).ask(lambda found: found.is_empty()))
 
 
-def example(conditions: Sequence[Expr], ranges: Ranges) -> Point | None:
-    """A point that meets the conditions, if one is found."""
-    point = _try_points(conditions, ranges)
+def example(conditions: Sequence[Expr], ranges: Ranges, *about: Index) -> Point | None:
+    """A point that meets the conditions, if one is found. It gives `about` a value too."""
+    point = _try_points(conditions, ranges, *about)
     if point is None:
-        question = _Question(conditions, ranges)
+        question = _Question(conditions, ranges, *about)
         if question.exact:
             return question.ask(question.first_point)
-        axes = relevant_axes(conditions, ranges)
-        return points.search(conditions, axes, {}, edge=1000, tries=20_000)
+        axes = relevant_axes((*conditions, *about), ranges)
+        return points.search(conditions, axes, {}, edge=1000, tries=_TRIES)
     return point
 
 
 def least(name: str, conditions: Sequence[Expr], ranges: Ranges) -> int | None:
     """The least value of the first ranged index, `name`, that meets the conditions."""
-    question = _Question(conditions, ranges)
-    point = question.ask(question.first_point) if question.exact else None
+    question = _Question(conditions, ranges, ix.var(name))
+    if question.exact:
+        point = question.ask(question.first_point)
+    else:
+        axes = relevant_axes((*conditions, ix.var(name)), ranges)
+        point = points.search(conditions, axes, {}, edge=_TRIES, tries=_TRIES)
     return None if point is None else point[ix.Var(name)]
 
 
@@ -118,13 +124,13 @@ def relevant_axes(roots: Iterable[Node], ranges: Ranges) -> list[Axis]:
     return [axis for axis in ranges.values() if axis.name in names or axis.free]
 
 
-def _try_points(conditions: Sequence[Expr], ranges: Ranges) -> Point | None:
-    axes = relevant_axes(conditions, ranges)
-    names = points.sizes_in(*conditions, *axes)
+def _try_points(conditions: Sequence[Expr], ranges: Ranges, *about: Index) -> Point | None:
+    axes = relevant_axes((*conditions, *about), ranges)
+    names = points.sizes_in(*conditions, *axes, *about)
     for first, step in ((6, 0), (4, 7), (4 + 7 * len(names), -7))[: 3 if names else 1]:
-        sizes = {ix.Size(name): first + step * n for n, name in enumerate(names)}
+        sizes: Point = {ix.Size(name): first + step * n for n, name in enumerate(names)}
         for edge in (1, 3):
-            point = points.search(conditions, axes, dict(sizes.items()), edge=edge, tries=200)
+            point = points.search(conditions, axes, sizes, edge=edge, tries=200)
             if point is not None:
                 return point
     return None
@@ -133,9 +139,9 @@ def _try_points(conditions: Sequence[Expr], ranges: Ranges) -> Point | None:
 class _Question:
     """A set in isl's notation. It has names of its own, since isl reserves some of the user's."""
 
-    def __init__(self, conditions: Sequence[Expr], ranges: Ranges) -> None:
-        axes = relevant_axes(conditions, ranges)
-        self.sizes: list[Atom] = [ix.Size(name) for name in points.sizes_in(*conditions, *axes)]
+    def __init__(self, conditions: Sequence[Expr], ranges: Ranges, *about: Index) -> None:
+        axes = relevant_axes((*conditions, *about), ranges)
+        self.sizes: list[Atom] = [*map(ix.Size, points.sizes_in(*conditions, *axes, *about))]
         self.names: dict[Node, str] = {}
         self.exact = True
         inside = [part for a in axes for part in ex.within(ix.var(a.name), a.start, a.stop)]

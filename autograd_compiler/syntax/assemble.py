@@ -12,8 +12,8 @@ from autograd_compiler.ir.program import Definition, Program, Scan, Statement
 from autograd_compiler.syntax import needs
 from autograd_compiler.syntax.build import Builder, Steps, Workshop
 from autograd_compiler.syntax.calls import expand_call
+from autograd_compiler.syntax.magnitudes import check_elements, check_magnitudes
 from autograd_compiler.syntax.scope import Scope
-from autograd_compiler.syntax.sizes import check_elements
 from autograd_compiler.syntax.terms import Assign, Block, Variable
 from autograd_compiler.syntax.unknowns import Kind, Spelling, spelling
 
@@ -87,8 +87,10 @@ def assemble(
         {shop.tensors[v].name: _axis_spans(v) for v in (*scope.assigned, *inputs)},
     )
     spans = {tensor: variable.span for variable, tensor in shop.tensors.items()}
-    for tensor in program.tensors:
-        check_elements(tensor.name, [extent.value for extent in tensor.shape], spans.get(tensor))
+    for tensor in program.inputs:
+        check_elements(tensor.name, [extent.value for extent in tensor.shape], spans[tensor])
+    for definition in program.definitions:
+        check_magnitudes(definition, spans.get(definition.tensor))
     return program
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
 
 from autograd_compiler import limits
 from autograd_compiler.errors import Error, ProgramError
@@ -15,7 +13,7 @@ from autograd_compiler.ir.program import Program
 from autograd_compiler.syntax import integers, tree
 from autograd_compiler.syntax.assemble import assemble, find_inputs, find_outputs
 from autograd_compiler.syntax.functions import FUNCTIONS
-from autograd_compiler.syntax.parse import parse
+from autograd_compiler.syntax.parse import library
 from autograd_compiler.syntax.ranges import infer_ranges
 from autograd_compiler.syntax.resolve import resolve_block
 from autograd_compiler.syntax.scope import Scope
@@ -41,13 +39,6 @@ def elaborate(
         ):
             replace(top, function=function).elaborate({})
     return replace(program, name=name or program.name)
-
-
-@cache
-def _library() -> tree.Module:
-    return parse(
-        Path(__file__).with_name("library.kernel").read_text(encoding="utf-8"), "<library>"
-    )
 
 
 @dataclass(frozen=True)
@@ -88,13 +79,13 @@ class _Frame:
         return assemble(scope, blocks, inputs, results, self.integer_data)
 
     def names(self) -> list[str]:
-        return [*self.module.functions, *_library().functions]
+        return [*self.module.functions, *library().functions]
 
     def find(self, name: str) -> tree.Function | None:
         own = self.module.functions.get(name)
         if name in FUNCTIONS:  # `def relu(X) -> Y { Y[i] = relu(X[i]); }` calls the built-in one
             return None if own is self.function else own
-        return own or _library().functions.get(name)
+        return own or library().functions.get(name)
 
     def enter(self, function: tree.Function) -> _Frame:
         is_own = self.module.functions.get(function.name) is function
@@ -102,7 +93,7 @@ class _Frame:
         limits.check(len(callers), limits.CALL_DEPTH, "calls inside one another", function.span)
         limits.make_room(limits.NESTING if len(callers) > 4 else 0)
         return replace(
-            self, module=self.module if is_own else _library(), function=function, callers=callers
+            self, module=self.module if is_own else library(), function=function, callers=callers
         )
 
     def size_parameters(self, function: tree.Function) -> list[str]:

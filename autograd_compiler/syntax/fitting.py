@@ -26,11 +26,11 @@ def longest_range(name: str, reads: Sequence[tuple[Index, Index]], others: Range
             least = bound(room, others, upper=False)
             if least is None or uses_data(least) or not least.free <= {name}:
                 continue
-            last = _last(name, least)
-            if last is not None:
+            has_sizes = sizes_in(room, *sets.relevant_axes([room], others))
+            if not has_sizes and not _is_steady(room):
+                stops += _first_escape(name, room, others)
+            elif (last := _last(name, least)) is not None:
                 stops.append(last + 1)
-            elif stop := _first_escape(name, room, least, others):
-                stops.append(stop)
     return reduce(ix.minimum, dict.fromkeys(stops)) if stops else None
 
 
@@ -60,12 +60,20 @@ def _last(name: str, room: Index) -> Index | None:
     return None
 
 
-def _first_escape(name: str, room: Index, least: Index, others: Ranges) -> Index | None:
-    """For what does not fall steadily, such as `i % 5` or `i + i//2`, when every size is known."""
+def _is_steady(index: Index) -> bool:
+    """Whether it is sums and quotients in which each index stands once."""
+    uses = [name for atom, _ in index.terms for name in atom.free]
+    return len(uses) == len(set(uses)) and all(
+        isinstance(atom, ix.Var)
+        or (isinstance(atom, ix.Quotient) and not atom.divisor.terms and _is_steady(atom.dividend))
+        for atom, _ in index.terms
+    )
+
+
+def _first_escape(name: str, room: Index, others: Ranges) -> list[Index]:
+    """For such as `i % 5` or `i + i//2`, when every size is known."""
     ranges = {name: ex.Axis(name, ix.ZERO, ix.constant(limits.ELEMENTS)), **others}
-    escapes = [ex.at_least(-1, room)]
-    if nonnegative(least, ranges) or sizes_in(room, *sets.relevant_axes(escapes, ranges)):
-        return None
-    ranges = {axis.name: axis for axis in sets.relevant_axes([*escapes, ix.var(name)], ranges)}
-    first = sets.least(name, escapes, ranges)
-    return ix.constant(first) if first else None  # an escape at 0 is an error, not an empty range
+    if nonnegative(room, ranges):
+        return []
+    first = sets.least(name, [ex.at_least(-1, room)], ranges)
+    return [ix.constant(first)] if first else []  # an escape at 0 is an error, not an empty range

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from autograd_compiler.errors import Error, Span
 from autograd_compiler.ir import expr as ex
+from autograd_compiler.ir.bounds import ranges_of
 from autograd_compiler.ir.expr import Axis, Expr
 from autograd_compiler.ir.index import Index, Size, Var
 from autograd_compiler.ir.mutator import Mutator
-from autograd_compiler.ir.points import value_at
+from autograd_compiler.ir.points import Undecided, value_at
 from autograd_compiler.ir.program import Requirement
 
 Note = tuple[Span, tuple[str | Index, ...]]  # a label, whose integers print as they are by then
@@ -27,14 +28,17 @@ class Escape:
     def describe(self) -> str:
         from autograd_compiler.ir import sets
 
-        point = sets.example(self.conditions, {axis.name: axis for axis in self.axes})
+        point = sets.example(self.conditions, ranges_of(self.axes), self.subscript, self.extent)
         if point is None:
             return "this can be out of range"
         indices = [f"{a.name} = {n}" for a, n in point.items() if isinstance(a, Var)]
         sizes = [f"{a.name} = {n}" for a, n in point.items() if isinstance(a, Size)]
         where = f" at {', '.join(indices)}" if indices else ""
         supposing = f" (if {', '.join(sizes)})" if sizes else ""
-        value, extent = value_at(self.subscript, point), value_at(self.extent, point)
+        try:
+            value, extent = value_at(self.subscript, point), value_at(self.extent, point)
+        except Undecided:
+            return f"this divides by zero{where}{supposing}"
         return f"this is {value}{where}, outside 0:{extent}{supposing}"
 
     def rewritten(self, sizes: Mutator) -> Escape:

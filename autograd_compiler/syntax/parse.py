@@ -40,6 +40,12 @@ def parse(text: str, origin: str) -> tree.Module:
 
 
 @cache
+def library() -> tree.Module:
+    """The definitions that any program can call."""
+    return parse(Path(__file__).with_name("library.kernel").read_text("utf-8"), "<library>")
+
+
+@cache
 def _parser() -> lark.Lark:
     # A wheel holds the grammar inside the package; a checkout holds it beside the package.
     places = (folder / "grammar" / "kernel.lark" for folder in Path(__file__).parents[1:3])

@@ -272,8 +272,9 @@ class _Inference:
                 earlier = output.variable.earlier
                 if earlier and len(earlier.shape) == len(output.variable.shape):
                     extent = earlier.shape[output.axis]
-                    self.settle(loop, (extent, (earlier.span, ("this has size ", extent))))
-                    return
+                    if self.unknowns.is_known(extent):
+                        self.settle(loop, (extent, (earlier.span, ("this has size ", extent))))
+                        return
         raise self.no_range(waiting[0])
 
     def longest(self, loop: Loop, patient: bool) -> Index | None:

@@ -64,7 +64,7 @@ class Scope:
     def _changes_shape(self, mention: Mention) -> bool:
         """In `def f(A<M,N>) -> A<N,M>`, the second shape is only for the last assignment."""
         first = self.parameters.get(mention.name)
-        return mention is self.results.get(mention.name) and bool(first and first.shape)
+        return mention is self.results.get(mention.name) and bool(first and first.shape is not None)
 
     def shape(self, mention: Mention) -> tuple[Index, ...]:
         entries = mention.shape or ()

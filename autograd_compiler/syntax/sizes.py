@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import prod
 
 from autograd_compiler import limits
-from autograd_compiler.errors import ArgumentError, Error, Span, did_you_mean
+from autograd_compiler.errors import ArgumentError, Error, did_you_mean
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import Tighten, ranges_of
 from autograd_compiler.ir.expr import Tensor
@@ -20,6 +19,7 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.points import Point, Undecided, holds_at, sizes_in, value_at
 from autograd_compiler.ir.program import Definition, Program, Requirement
 from autograd_compiler.syntax import needs
+from autograd_compiler.syntax.magnitudes import check_elements, check_magnitudes
 
 
 def bind_sizes(program: Program, sizes: Mapping[str, int]) -> Program:
@@ -34,7 +34,7 @@ def bind_sizes(program: Program, sizes: Mapping[str, int]) -> Program:
         if not needs.is_met(bound):
             remaining.append(bound)
     program = bind.program(replace(program, requirements=()))
-    for tensor in program.tensors:
+    for tensor in program.inputs:
         check_elements(tensor.name, [extent.value for extent in tensor.shape], None)
     return replace(_Settle().program(program), requirements=tuple(remaining))
 
@@ -42,18 +42,12 @@ def bind_sizes(program: Program, sizes: Mapping[str, int]) -> Program:
 class _Settle(Mutator):
     def definition(self, node: Definition) -> Definition:
         node = Tighten(ranges_of(node.axes)).definition(node)
+        check_magnitudes(node, None)
         if any(isinstance(part, ix.Checked) for part in walk(node.body)):
             from autograd_compiler.syntax.checks import decide_checks
 
             return decide_checks(node, ArgumentError)
         return node
-
-
-def check_elements(name: str, shape: Sequence[int | None], span: Span | None) -> None:
-    """An extent that is not known yet, or is 0, counts as 1: strides must fit too."""
-    elements = prod(extent or 1 for extent in shape)
-    limits.check(elements, limits.ELEMENTS, f"elements in `{name}`", span)
-    limits.check(len(shape), limits.RANK, f"axes of `{name}`", span)
 
 
 def solve_sizes(

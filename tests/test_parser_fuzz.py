@@ -1,0 +1,104 @@
+"""Mutated kernels give a program or an `Error`, and a program prints and reads back the same.
+
+For a longer run: `FUZZ_KERNELS=200000 FUZZ_SEED=1 pytest tests/test_parser_fuzz.py`.
+"""
+
+import os
+import random
+import re
+
+import numpy as np
+from test_error_messages import FILES
+from test_language import MEANINGS
+
+from autograd_compiler.errors import Error
+from autograd_compiler.harness.reference import DataFault, evaluate
+from autograd_compiler.ir.latex import latex_program
+from autograd_compiler.ir.printer import print_program
+from autograd_compiler.syntax import read_program
+from autograd_compiler.syntax.sizes import bind_sizes
+
+TOKEN = re.compile(r"\w+(?:\.\d+)?|\*\*|//|->|[<>=!]=|&&|\|\||\S")
+FAULTY = [line[2:] for path in FILES for line in re.findall(r"(?m)^> .*", path.read_text("utf-8"))]
+KERNELS = [TOKEN.findall(text.partition("#")[0]) for text in (*MEANINGS, *FAULTY)]
+ODD = ["\0", "\n", "#", "\u2212", "\u03b1", "\ud800", "1e999", "9" * 30, "-", "<1>", "[]", ": int"]
+PHRASE = re.compile(r"\w+ (?:\[[^][]*\]|\([^()]*\)|<[^<>]*>)|\b[a-zA-Z]\b|\b\d+\b")
+
+
+def kind(token):
+    return token[0].isalpha(), token[0].isdigit(), token in "+-*//%**", len(token) == 1
+
+
+def mutated(draw):
+    tokens, donor = list(draw.choice(KERNELS)), draw.choice(KERNELS)
+    for _ in range(draw.randint(1, 3)):
+        place, start = draw.randrange(len(tokens) + 1), draw.randrange(len(donor) + 1)
+        match draw.randrange(10):
+            case 0:
+                del tokens[place : place + draw.randint(1, 3)]
+            case 1:
+                tokens[place:place] = draw.choice([[draw.choice(ODD)], donor[start : start + 4]])
+            case 2:
+                tokens += [";", *donor]
+            case 3 | 4 | 5 if place < len(tokens):  # like for like gets past the parser
+                like = [token for token in tokens + donor if kind(token) == kind(tokens[place])]
+                tokens[place] = draw.choice(like)
+            case _ if spots := list(PHRASE.finditer(text := " ".join(tokens))):
+                spot, phrase = (
+                    draw.choice(spots),
+                    draw.choice(PHRASE.findall(f"{text} {' '.join(donor)}")),
+                )
+                tokens = TOKEN.findall(f"{text[: spot.start()]} {phrase} {text[spot.end() :]}")
+    return " ".join(tokens)
+
+
+def outcome(program, sizes, seed):
+    draw = np.random.default_rng(seed)
+    try:
+        bound = bind_sizes(program, sizes)
+    except Error as error:
+        assert str(error)
+        return None
+    shapes = [[extent.value for extent in tensor.shape] for tensor in bound.tensors]
+    if any(np.prod(shape, dtype=float) > 10_000 for shape in shapes):
+        return None
+    inputs = {
+        tensor.name: draw.integers(0, 2, shape) if tensor.integer else draw.uniform(0, 2, shape)
+        for tensor, shape in zip(bound.inputs, shapes, strict=False)
+    }
+    try:
+        return list(evaluate(program, inputs, sizes).values())
+    except DataFault:
+        return None
+
+
+def survives(text, draw):
+    """Whether the text ran. The evaluator asserts that no unchecked read leaves its tensor."""
+    try:
+        program = read_program(text)
+    except Error as error:
+        assert str(error)
+        return False
+    assert latex_program(program)
+    again = read_program(print_program(program))
+    assert (again.inputs, again.outputs) == (program.inputs, program.outputs)
+    assert sorted(again.sizes) == sorted(program.sizes)
+    sizes, seed = {name: draw.randint(1, 5) for name in program.sizes}, draw.randrange(1000)
+    if re.search(r"\d{3}", text) or (first := outcome(program, sizes, seed)) is None:
+        return False
+    for ours, theirs in zip(first, outcome(again, sizes, seed), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12)
+    return True
+
+
+def test_mutated_kernels():
+    count, ran = int(os.environ.get("FUZZ_KERNELS", 1500)), 0
+    draw = random.Random(int(os.environ.get("FUZZ_SEED", 0)))
+    for _ in range(count):
+        text = mutated(draw)
+        try:
+            ran += survives(text, draw)
+        except Exception as error:
+            error.add_note(f"the kernel: {text!r}")
+            raise
+    assert ran > count // 10
