@@ -24,6 +24,7 @@ def last_line(program):
         ("B<32>[i] = A<2,16>[i//16, i%16]", "dA[i,j] = dB[16*i + j]"),
         ("B<H*W>[i] = A<H,W>[i//W, i%W]", "dA[h,w] = dB[w + h*W]"),
         ("B<H,W>[h,w] = A<H*W>[h*W + w]", "dA[i] = dB[i//W, i%W]"),
+        ("B<C*H*W>[k] = A<C,H,W>[k//(H*W), k//W%H, k%W]", "dA[c,h,w] = dB[w + c*H*W + h*W]"),
         ("B<N>[i] = A<N>[N-1-i]", "dA[n] = dB[N - n - 1]"),
         ("B<5>[i] = A<5>[(i+2)%5]", "dA[i] = dB[(i + 3)%5]"),
         ("B<4>[i] = A<8>[i+i]", "dA[i] = select(i%2 == 0, dB[i//2], 0.0)"),

@@ -47,6 +47,7 @@ SLOPES = [
     ("logsumexp[k](x[k])", [1e20, 1e20], [0.5, 0.5]),
     ("logsumexp[k](x[k])", [-1e20, -1e20, -inf], [0.5, 0.5, 0]),
     ("logsumexp[k](x[k])", [-inf, -inf], [0, 0]),
+    ("max[i in 0:1](2 * logsumexp[k in 0:2](x[k+i]))", [1e20, 1e20], [1, 1]),
     ("prod[k](x[k])", [5, 0, 3], [0, 15, 0]),
     ("prod[k](x[k])", [0, 2, 0], [0, 0, 0]),
 ]

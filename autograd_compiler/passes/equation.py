@@ -18,7 +18,7 @@ from autograd_compiler.ir.index import ZERO, Index
 from autograd_compiler.ir.mutator import Mutator, Substitute
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import fresh_name
-from autograd_compiler.passes.guards import factors, ratio
+from autograd_compiler.passes.guards import factors, is_implied, ratio
 from autograd_compiler.passes.summation import SMALL_WINDOW
 
 # Up to this stride a sum visits every tap and tests divisibility, which keeps its range constant.
@@ -67,20 +67,27 @@ class Solution:
     def _name_division(self, dividend: Index, divisor: Index) -> None:
         """Replaces `e//k` and `e%k` by new indices `u` and `t`, with `e == k*u + t`."""
         ranges = {**self._known, **self.axes}
+        if divisor.free or not nonnegative(divisor, {}):
+            raise _Unsolved
+        if all(is_implied(side, [], ranges) for side in ex.within(dividend, 0, divisor)):
+            return self._replace_division(dividend, divisor, ZERO, dividend)
         low, high = (bound(dividend, ranges, upper) for upper in (False, True))
-        if not low or not high or divisor.free or not nonnegative(divisor, {}):
+        if not low or not high:
             raise _Unsolved
         quotient = self._new_index("u", low if low is ZERO else low // divisor, high // divisor + 1)
         remainder = self._new_index("t", ZERO, divisor)
         self._quotients.add(quotient)
-        named = ReplaceAtoms(
-            {
-                ix.Quotient(dividend, divisor): ix.var(quotient),
-                ix.Remainder(dividend, divisor): ix.var(remainder),
-            }
-        )
-        self._equations = [named.index(gap) for gap in self._equations]
+        self._replace_division(dividend, divisor, ix.var(quotient), ix.var(remainder))
         self._equations.append(dividend - divisor * ix.var(quotient) - ix.var(remainder))
+
+    def _replace_division(
+        self, dividend: Index, divisor: Index, quotient: Index, remainder: Index
+    ) -> None:
+        atoms = {
+            ix.Quotient(dividend, divisor): quotient,
+            ix.Remainder(dividend, divisor): remainder,
+        }
+        self._equations = list(map(ReplaceAtoms(atoms).index, self._equations))
 
     def _solve_linear(self, gap: Index) -> None:
         weights, rest = self._split(gap)

@@ -7,6 +7,7 @@ that is mere arithmetic may move ahead of others.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
@@ -35,6 +36,7 @@ def peel(value: Expr) -> tuple[Guards, Expr]:
     return tuple(guards), value
 
 
+@lru_cache(maxsize=4096)
 def is_arithmetic(node: Node) -> bool:
     """Whether this is arithmetic on indices and sizes that reads no data and cannot fail."""
     for part in walk(node):
@@ -107,15 +109,28 @@ def prune(guards: Iterable[Expr], ranges: Ranges, given: Sequence[Expr] = ()) ->
     """The guards that say something new, in a safe order, or `[FALSE]` if they cannot hold."""
     tighten = Tighten(ranges)
     tightened = ex.all_of(tighten.expr(without_quotient(tighten.expr(g))) for g in guards)
-    kept = sorted(ex.conjuncts(tightened), key=safety)
-    for guard in list(kept):
-        earlier = kept[: kept.index(guard)]
+    kept = _tightest(sorted(ex.conjuncts(tightened), key=safety))
+    for guard in [guard for guard in kept if isinstance(guard, Constraint)]:
+        earlier = set(kept[: kept.index(guard)])
         facts = [g for g in kept if g is not guard and (g in earlier or is_arithmetic(g))]
         if is_implied(negate(guard), facts, ranges):
             return [ex.FALSE]
         if is_implied(guard, [*given, *facts], ranges):
             kept.remove(guard)
     return kept
+
+
+def _tightest(guards: list[Expr]) -> list[Expr]:
+    """Of `i >= 1` and `i >= 5`, keeps the second. A long chain of cases has many such guards."""
+    kept: dict[object, Expr] = {}
+    for guard in guards:
+        if isinstance(guard, Constraint) and not guard.equality and is_arithmetic(guard):
+            rival = kept.get(guard.index.terms)
+            if not isinstance(rival, Constraint) or guard.index.offset < rival.index.offset:
+                kept[guard.index.terms] = guard
+        else:
+            kept[guard] = guard
+    return list(kept.values())
 
 
 def safety(guard: Expr) -> int:

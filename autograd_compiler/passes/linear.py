@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from itertools import takewhile
+from math import inf
 
 from autograd_compiler.errors import ArgumentError, did_you_mean
 from autograd_compiler.ir import expr as ex
@@ -138,14 +139,23 @@ def one_axis_at_a_time(node: Reduce) -> Reduce:
     return Reduce(node.op, node.axes[:1], Reduce(node.op, node.axes[1:], node.body))
 
 
+def finite_shift(peak: Expr) -> Expr:
+    """What to subtract before `exp`, given the greatest exponent. Any constant would be right."""
+    return ex.apply("stop_gradient", ex.select(ex.apply("<", ex.apply("abs", peak), inf), peak, 0))
+
+
 def as_weighted_sum(node: Reduce, outer: Iterable[str]) -> tuple[Reduce, Expr | None]:
     """A sum, and the slope of `node` in each of that sum's terms (None for 1).
 
-    `outline` leaves a `max` or a `prod` in place only where no tensor can hold it.
+    `outline` leaves any other reduction in place only where no tensor can hold it.
     """
     node = apart(node, outer)
     if node.op == "sum":
         return node, None
+    if node.op == "logsumexp":
+        term = ex.apply("exp", node.body - finite_shift(node.replace(op="max")))
+        mass = Reduce("sum", node.axes, term)
+        return node.replace(op="sum"), ex.select(ex.apply("!=", mass, 0), term / mass, 0)
     node = one_axis_at_a_time(node)
     name = node.axes[0].name
     if node.op != "prod":

@@ -35,7 +35,7 @@ from autograd_compiler.passes.guards import (
     reads_in_range,
 )
 from autograd_compiler.passes.invariance import detach_shifts
-from autograd_compiler.passes.linear import active_tensors, one_axis_at_a_time
+from autograd_compiler.passes.linear import active_tensors, finite_shift, one_axis_at_a_time
 from autograd_compiler.passes.scope import Scope, descend, scope_of
 from autograd_compiler.passes.summation import as_written, ceilings, is_small
 from autograd_compiler.passes.terms import contains, tensors_read
@@ -142,8 +142,9 @@ class _Outliner:
     def _logsumexp(self, node: Reduce, scope: Scope) -> Expr:
         # `exp(x - logsumexp)` is shorter, but far from zero it rounds the logarithm away.
         peak = self._store(node.replace(op="max"), scope, "max")
-        finite = ex.select(ex.apply("<", ex.apply("abs", peak), inf), peak, 0)
-        shift = self._store(ex.apply("stop_gradient", finite), scope, "shift")
+        if isinstance(peak, Reduce):
+            return node
+        shift = self._store(finite_shift(peak), scope, "shift")
         terms = ex.apply("exp", node.body - shift)
         mass = self._store(Reduce("sum", node.axes, terms), scope, "sum")
         return ex.select(ex.apply("!=", mass, 0), shift + ex.apply("log", mass), -inf)
