@@ -1,5 +1,8 @@
 """Kernels as JAX operators, against the same operators written in JAX."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from python_process import run_python
@@ -72,6 +75,18 @@ def test_transforms_under_jit(k, name):
 def test_eager_calls_on_the_tuned_path():
     x, w = jnp.tile(X, (11, 1)), jnp.asarray(W)
     assert_close(TRANSFORMS["grad"](ac.kernel(LAYER), x, w), TRANSFORMS["grad"](native, x, w))
+
+
+def test_large_kernels_run_on_the_threads_of_xla():
+    from autograd_compiler.frontends import xla
+
+    exp, x = ac.kernel("Y[i] = exp(X[i])"), jnp.linspace(-1, 1, 1 << 20)
+    assert_close(exp(x), jnp.exp(x))
+    (operation,) = exp._operator.known.values()
+    code = Path(xla.function_of(operation).library._name).read_bytes()
+    if b"GOMP_parallel" not in code:
+        pytest.skip("it takes GCC with OpenMP")
+    assert set(re.findall(rb"GOMP_[\w@]+", code)) == {b"GOMP_parallel"}  # and none from libgomp
 
 
 def test_a_gradient_is_two_custom_calls_and_no_callback(k):

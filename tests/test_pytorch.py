@@ -214,9 +214,10 @@ def test_set_num_threads():
             torch.set_num_threads(threads)
             assert exp(x).sum() == len(x)
             (operation,) = exp._operator.known.values()
-            if not hasattr(operation.function.library, "omp_get_max_threads"):
+            library = operation.variants.function("float").library
+            if not hasattr(library, "omp_get_max_threads"):
                 pytest.skip("the compiler has no OpenMP")
-            assert operation.function.library.omp_get_max_threads() == threads
+            assert library.omp_get_max_threads() == threads
     finally:
         torch.set_num_threads(before)
 

@@ -116,7 +116,7 @@ def _eager(*operands: Any, operation: Operation, pullback: Operation | None) -> 
         values = {
             t.name: value for t, value in zip(operation.program.inputs, operands, strict=True)
         }
-        raise operation.function.failure(status, operation.sizes, values) from None
+        raise xla.function_of(operation).failure(status, operation.sizes, values) from None
 
 
 def _jvp(

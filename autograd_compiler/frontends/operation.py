@@ -7,7 +7,6 @@ Inputs are known here by their positions.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from autograd_compiler.errors import ArgumentError
@@ -15,7 +14,7 @@ from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.index import Size
 from autograd_compiler.runtime import derivations
 from autograd_compiler.runtime.arguments import Signature, dtype_of
-from autograd_compiler.runtime.function import Function, shape_of
+from autograd_compiler.runtime.function import shape_of
 from autograd_compiler.runtime.plans import Kind, Slot
 from autograd_compiler.runtime.variants import Variants
 from autograd_compiler.syntax.sizes import solve_sizes
@@ -57,14 +56,6 @@ class Operation:
 
     def __repr__(self) -> str:
         return self.program.name
-
-    @cached_property
-    def function(self) -> Function:
-        return self.variants.function(self.dtype)
-
-    @cached_property
-    def plan(self) -> bytes:
-        return self.function.plan(self.sizes, self.input_slots)
 
     def split(self, wrt: Positions) -> Split:
         def derive() -> Split:

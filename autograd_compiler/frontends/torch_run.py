@@ -57,10 +57,12 @@ class _Runner:
     """All that a call needs, looked up once."""
 
     def __init__(self, operation: Operation) -> None:
-        self.operation, self.plan, self.dispatch = operation, operation.plan, native.dispatcher()
+        self.operation, self.function = operation, operation.variants.function(operation.dtype)
+        self.plan = self.function.plan(operation.sizes, operation.input_slots)
+        self.dispatch = native.dispatcher()
         self.keywords = (None,) * (len(operation.input_slots) + 1)
         self.input_bytes = [slot.bytes for slot in operation.input_slots]
-        self.set_threads = getattr(operation.function.library, "omp_set_num_threads", None)
+        self.set_threads = getattr(self.function.library, "omp_set_num_threads", None)
 
     def __call__(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         addresses = [
@@ -82,7 +84,7 @@ class _Runner:
         operation = self.operation
         pairs = zip(operation.program.inputs, tensors, strict=True)
         values = {named.name: tensor.numpy(force=True) for named, tensor in pairs}
-        raise operation.function.failure(results, operation.sizes, values)
+        raise self.function.failure(results, operation.sizes, values)
 
     def _dense(self, position: int, tensor: Tensor) -> Tensor:
         name, slot = (

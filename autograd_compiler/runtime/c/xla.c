@@ -2,6 +2,7 @@
  * address is written into a compiled program, which JAX may keep longer than this process.
  */
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,6 +41,79 @@ int ac_register(int64_t key, Run *run, const char *const *failures, const char *
     return 1;
 }
 
+/* One parallel loop. The caller takes shares too, so it never waits for a helper to be scheduled;
+ * a helper that comes late finds none left, which is why this may outlive the loop. */
+typedef struct {
+    void (*body)(void *);
+    void *data;
+    int members;
+    atomic_int taken, done, holders;
+} Loop;
+
+typedef struct {
+    const XLA_FFI_CallFrame *frame;
+    int available, members, member;
+} Place;
+static _Thread_local Place here;
+
+static int succeeded(XLA_FFI_Error *error) {
+    XLA_FFI_Error_Destroy_Args args = {XLA_FFI_Error_Destroy_Args_STRUCT_SIZE, NULL, error};
+    if (error) here.frame->api->XLA_FFI_Error_Destroy(&args);
+    return !error;
+}
+
+static int available(void) {
+    if (here.frame && !here.available) {
+        int64_t count;
+        XLA_FFI_ThreadPool_NumThreads_Args args = {
+            XLA_FFI_ThreadPool_NumThreads_Args_STRUCT_SIZE, NULL, here.frame->ctx, &count,
+        };
+        if (succeeded(here.frame->api->XLA_FFI_ThreadPool_NumThreads(&args))) here.available = count;
+    }
+    return here.available > 1 ? here.available : 1;
+}
+
+static int members(void) { return here.members; }
+static int member(void) { return here.member; }
+
+static void take_shares(Loop *loop) {
+    Place before = here;
+    for (int share; (share = loop->taken++) < loop->members; loop->done++) {
+        here = (Place){NULL, 1, loop->members, share};
+        loop->body(loop->data);
+    }
+    here = before;
+}
+
+static void let_go(Loop *loop) {
+    if (!--loop->holders) free(loop);
+}
+
+static void help(void *loop) {
+    take_shares(loop);
+    let_go(loop);
+}
+
+static void parallel(void (*body)(void *), void *data, unsigned count) {
+    Loop *loop = count > 1 && here.frame ? malloc(sizeof *loop) : NULL;
+    if (!loop) {
+        take_shares(&(Loop){body, data, 1, 0, 0, 1});
+        return;
+    }
+    *loop = (Loop){body, data, count, 0, 0, count};
+    XLA_FFI_ThreadPool_Schedule_Args args = {
+        XLA_FFI_ThreadPool_Schedule_Args_STRUCT_SIZE, NULL, here.frame->ctx, help, loop,
+    };
+    for (unsigned helper = 1; helper < count; helper++) {
+        if (!succeeded(here.frame->api->XLA_FFI_ThreadPool_Schedule(&args))) loop->holders--;
+    }
+    take_shares(loop);
+    while (loop->done < loop->members) sched_yield();
+    let_go(loop);
+}
+
+const AcThreads ac_xla_threads = {parallel, available, members, member};
+
 static XLA_FFI_Error *failure(const XLA_FFI_CallFrame *frame, const char *message) {
     XLA_FFI_Error_Create_Args args = {
         XLA_FFI_Error_Create_Args_STRUCT_SIZE, NULL, message, XLA_FFI_Error_Code_INVALID_ARGUMENT,
@@ -65,6 +139,8 @@ XLA_FFI_Error *ac_handler(XLA_FFI_CallFrame *frame) {
         XLA_FFI_Buffer *buffer = i < inputs ? frame->args.args[i] : frame->rets.rets[i - inputs];
         tensors[i] = buffer->data;
     }
+    here = (Place){frame, 0, 1, 0};
     int status = entry->run(entry->plan, tensors);
+    here.frame = NULL;
     return status ? failure(frame, entry->failures[status]) : NULL;
 }
