@@ -331,6 +331,8 @@ def test_contractions_stay_flat_over_plain_reads():
         ("Y[i,j] = X<2,9>[i,j] / s[i]", {"X": np.full((2, 9), 1e-320), "s": [1e-320] * 2}),
         ("T[i] = X<2>[i] / 49; Y[i] = floor(T[i]) + T[i]", {"X": [49.0, 98.0]}),
         ("Y[i,j] = X<2,9>[i,j] * r[i] * r[i]", {"X": np.full((2, 9), 1e-300), "r": [1e200] * 2}),
+        ("y = sum[i](g * r<2>[i] * r[i] * r[i])", {"g": 1e-300, "r": [1e150] * 2}),
+        ("scan t { G[t] = exp(X<5>[t]); H[t] = G[t] * pad(H[t-1], 1) + exp(X[4-t]); }", {}),
     ],
 )
 def test_no_rewrite_hides_a_nan_or_loses_a_value(text, inputs):
@@ -393,6 +395,29 @@ def test_only_the_recurrence_stays_in_a_scan():
 
 def test_a_forward_call_keeps_nothing_for_a_backward_pass():
     assert stored_elements(checked(kernel("T[i] = tanh(X<50>[i]); Y[i] = exp(T[i]) * 2"))) == 0
+
+
+def test_a_vast_state_is_read_inside_its_scan():
+    text = (
+        "scan t { H[t,d,s] = a[t,d] * pad(H[t-1,d,s], 0) + b[t,s]; }"
+        "Y[u,d] = H<T,D,S>[u,d,s] * b[u,s]"
+    )
+    program = optimise(kernel(text, T=1000, D=64, S=16))
+    assert [type(each) for each in program.statements] == [Scan]
+    assert_same(kernel(text, T=1000, D=64, S=16), program, draw(program))
+
+
+def most_alive(program):
+    """The most intermediate tensors that are alive at once."""
+    last = {read.tensor: n for n, each in enumerate(program.definitions) for read in each.reads}
+    born = [(n, each.tensor) for n, each in enumerate(program.definitions)]
+    lives = [(n, last[tensor]) for n, tensor in born if tensor not in program.outputs]
+    return max(sum(start <= n <= stop for start, stop in lives) for n, _ in born)
+
+
+def test_a_layer_s_gradient_dies_before_the_next_is_made():
+    layers = (f"H{n + 1}[n,o] = tanh(sum[i](H{n}<5,6>[n,i] * W{n}<6,6>[o,i]));" for n in range(12))
+    assert most_alive(checked(step(kernel("".join(layers))))) <= 12 + 1
 
 
 def saved_shapes(text, **sizes):

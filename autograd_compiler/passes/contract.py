@@ -35,6 +35,7 @@ from autograd_compiler.passes.terms import (
     is_plain,
     product,
     reads_in,
+    repeats,
     scatters,
     summed,
 )
@@ -132,6 +133,8 @@ class _Contractor(Rewriter):
 
         outside = [value for part in factors(body) if (value := moved(part))]
         inside = [part for part in factors(body) if not moved(part)]
+        if repeats(inside):
+            return node
         result: Expr = Reduce(
             "sum", node.axes, guarded(guards, product(inside)) if outside else node.body
         )
@@ -146,7 +149,7 @@ class _Contractor(Rewriter):
                 better = self._reordered(inside, list(node.axes), scope, inner)
                 if better and (not inside or self._is_no_loss(better.value, result, scope)):
                     self._commit(better)
-                    result = guarded(filled, better.value)
+                    result = _zero_unless(filled, better.value, scope)
         numbers = [value for value in outside if isinstance(value, Const)]
         return product([*numbers, result, *(value for value in outside if value not in numbers)])
 
@@ -251,6 +254,14 @@ def _next_pair(
     return tuple(sorted(step)[:2])
 
 
+def _zero_unless(conditions: list[Expr], value: Expr, scope: Scope) -> Expr:
+    """`select(conditions, value, 0)`. A sum stays outermost, and is 0 anyway where it is empty."""
+    if not isinstance(value, Reduce) or value.op != "sum":
+        return guarded(conditions, value)
+    others = (each for each in conditions if each not in scope.unless_empty(value.axes))
+    return Reduce("sum", value.axes, guarded(others, value.body))
+
+
 def _overlap(value: Expr, lengths: dict[str, float]) -> float:
     """How often each value repeats, because some indices occur only together, as in `X[p+r]`."""
     subscripts = dict.fromkeys(at for read in reads_in(value) for at in read.subscripts)
@@ -296,8 +307,8 @@ def _flattened(
 
 
 def _grouped(operands: list[Expr]) -> list[Expr]:
-    """Operands with the same indices as one. `g*y*y*y` keeps its order, or `y*y*y` may overflow."""
-    if len(set(operands)) < len(operands):
+    """Operands with the same indices, as one."""
+    if repeats(operands):
         return [product(operands)]
     groups: dict[frozenset[str], list[Expr]] = {}
     for operand in operands:

@@ -74,11 +74,6 @@ class Model:
         vast = elements >= max(VAST_ELEMENTS, VAST_RATIO * self._largest)
         return VAST_PRICE if vast else MEMORY_PRICE
 
-    def traffic(self, tensor: Tensor, touched: float = float("inf")) -> float:
-        """The cost of one pass over the tensor, or over `touched` elements of it."""
-        elements = self.elements(tensor)
-        return min(elements, touched) * self.price(elements)
-
     def lengths(self, scope: Scope) -> dict[str, float]:
         """The mean number of steps of each axis."""
         if scope not in self._lengths:

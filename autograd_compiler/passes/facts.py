@@ -12,6 +12,7 @@ from autograd_compiler.ir.program import Definition
 from autograd_compiler.passes.terms import element_at, is_condition
 
 TINY, HUGE = 1e-30, 1e30  # well inside float32's normal range, reciprocals included
+MOST_OPENED = 4
 
 
 class Facts:
@@ -89,8 +90,13 @@ class Facts:
         return False
 
     def _opened(self, value: Expr) -> Expr:
-        if isinstance(value, Read) and value.tensor in self._definitions:
-            return element_at(self._definitions[value.tensor], value)
+        """What the value stands for, past any names and `stop_gradient`."""
+        for _ in range(MOST_OPENED):
+            match value:
+                case Read(tensor, _) if tensor in self._definitions:
+                    value = element_at(self._definitions[tensor], value)
+                case Apply("stop_gradient", (inner,)):
+                    value = inner
         return value
 
 

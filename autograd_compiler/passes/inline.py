@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import Apply, Axis, Expr, Read, Reduce, Tensor
@@ -16,7 +17,7 @@ from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Definition, Program, Scan
 from autograd_compiler.passes.build import prune
-from autograd_compiler.passes.cost import CACHED_ELEMENTS, Model
+from autograd_compiler.passes.cost import CACHED_ELEMENTS, MEMORY_PRICE, Model
 from autograd_compiler.passes.dataflow import paired_extremes, readers_of
 from autograd_compiler.passes.guards import apart
 from autograd_compiler.passes.scope import Scope, evaluations, map_definitions, scope_of
@@ -60,6 +61,12 @@ class Inliner:
         }
         self._places = {tensor: place for place, tensor in enumerate(self.definitions)}
         self._readers = readers_of(self.program.definitions)
+        # A vast product must be stored, so the back end runs it and what follows by blocks of rows.
+        self._blocked: set[Tensor] = set()
+        for tensor, each in self.definitions.items():
+            follows = not self._blocked.isdisjoint(tensors_read(each.body))
+            if self.model.is_vast(tensor) and (follows or not _is_pairwise(each.body)):
+                self._blocked.add(tensor)
 
     def run(self, choose: Callable[[Definition, list[Use]], list[Definition] | None]) -> Program:
         """Offers each definition to `choose`, which gives its new readers or None to keep it."""
@@ -140,6 +147,12 @@ class Inliner:
             return not scatters(definition.body) or use.read.tensor.shape == use.reader.tensor.shape
         return not scatters(definition.body) and not ex.is_integer(definition.body)
 
+    def _traffic(self, tensor: Tensor, touched: float = inf) -> float:
+        """The cost of one pass over the tensor, or over `touched` elements of it."""
+        elements = self.model.elements(tensor)
+        price = MEMORY_PRICE if tensor in self._blocked else self.model.price(elements)
+        return min(elements, touched) * price
+
     def saving(self, definition: Definition, uses: list[Use]) -> float:
         """How much less it costs to recompute the definition at each use than to store it."""
         model, tensor = self.model, definition.tensor
@@ -153,12 +166,12 @@ class Inliner:
             steps[reader] = steps.get(reader, 0) + count
         saving = 0.0
         if tensor not in self.outputs:
-            saving += LOOP_OVERHEAD + work + model.traffic(tensor)
-            saving += sum(model.traffic(operand, work) for operand in operands)
+            saving += LOOP_OVERHEAD + work + self._traffic(tensor)
+            saving += sum(self._traffic(operand, work) for operand in operands)
         for reader, count in steps.items():
             new = (operand for operand in operands if operand not in tensors_read(reader.body))
-            saving += count + model.traffic(tensor, count)
-            saving -= count * each + sum(model.traffic(operand, count * each) for operand in new)
+            saving += count + self._traffic(tensor, count)
+            saving -= count * each + sum(self._traffic(operand, count * each) for operand in new)
         return saving
 
 
@@ -227,14 +240,19 @@ def _is_pairwise(body: Expr) -> bool:
 
 def _would_shift_a_peak(definition: Definition, uses: list[Use]) -> bool:
     """`s - max(s)` must be exactly 0 at the peak, and is not if `s` is fused into an FMA."""
-    is_product = isinstance(definition.body, Apply) and definition.body.op == "*"
-    return is_product and any(
+    return _is_a_product(definition.body) and any(
         isinstance(node, Reduce)
         and node.op in ("max", "min", "logsumexp")
         and node.body is use.read
         for use in uses
         for node in walk(use.reader.body)
     )
+
+
+def _is_a_product(value: Expr) -> bool:
+    if isinstance(value, Apply) and value.op == "select":
+        return any(map(_is_a_product, value.args[1:]))
+    return isinstance(value, Apply) and value.op == "*"
 
 
 class _Expand(Mutator):

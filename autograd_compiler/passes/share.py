@@ -81,7 +81,7 @@ class _Sharer:
             body = self._cut(body, scope)
         node = Definition(node.tensor, node.indices, body)
         if len(body.free) == len(node.indices) and not isinstance(body, Read | ex.Const):
-            node = Definition(node.tensor, node.indices, self._twin(node) or body)
+            node = Definition(node.tensor, node.indices, self._twin(node, in_scan=True) or body)
         if is_view(node) and node.tensor.integer == ex.is_integer(node.body):
             self._views[node.tensor] = node
         return node
@@ -123,7 +123,7 @@ class _Sharer:
         if self.model.steps(Scope(found.axes)) > MOST_WASTE * self.model.steps(scope):
             return node
         definition = self._named(found, node)
-        if twin := self._twin(definition):
+        if twin := self._twin(definition, in_scan=recurrent):
             return element_at(definition.replace(body=twin), definition.tensor[found.subscripts])
         if recurrent:
             self._step_axes[definition.tensor] = definition.indices.index(self._step)
@@ -146,11 +146,15 @@ class _Sharer:
         if node.free.issubset(self._owner.indices):
             return names
         ranks: dict[str, tuple[int, float]] = {}
+        inner: set[str] = set()
         for read in sorted(reads_in(node), key=lambda read: self.model.elements(read.tensor)):
             for place, subscript in enumerate(read.subscripts):
                 rank = place - len(read.subscripts), -self.model.elements(read.tensor)
                 ranks |= dict.fromkeys(subscript.free, rank)
-        return sorted(names, key=lambda name: ranks.get(name, (0, 0)))
+                inner |= subscript.free if place or len(read.subscripts) == 1 else set()
+        # Indices that only ever lead count rows, and go first.
+        rest = sorted((name for name in names if name in inner), key=ranks.__getitem__)
+        return [name for name in names if name not in inner] + rest
 
     def _named(self, found: Table, node: Expr) -> Definition:
         op = node.op if isinstance(node, Apply | Reduce) and node.op.isidentifier() else "part"
@@ -158,7 +162,7 @@ class _Sharer:
         tensor = self._names.like(like, f"{self._owner.tensor.name}_{op}")
         return Definition(tensor, tuple(axis.name for axis in found.axes), found.body)
 
-    def _twin(self, definition: Definition) -> Read | None:
+    def _twin(self, definition: Definition, in_scan: bool) -> Read | None:
         """A read of an earlier tensor with the same values. If there is none, notes this one."""
         if definition.tensor.integer != ex.is_integer(definition.body):
             return None
@@ -167,4 +171,8 @@ class _Sharer:
         if earlier is definition:
             return None
         names = dict(zip(its_order, order, strict=True))
-        return earlier.tensor[(ix.var(names[name]) for name in earlier.indices)]
+        read = earlier.tensor[(ix.var(names[name]) for name in earlier.indices)]
+        if earlier.tensor in self._step_axes:  # of a scan that is still running, only this step
+            is_now = in_scan and read.subscripts[self._step_axes[earlier.tensor]].bare == self._step
+            return read if is_now else None
+        return read

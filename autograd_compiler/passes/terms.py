@@ -103,6 +103,13 @@ def factors(value: Expr) -> list[Expr]:
     return found
 
 
+def repeats(operands: list[Expr]) -> bool:
+    """Whether a factor repeats. Such a product keeps its order: `g*y*y*y`, the slope of `rsqrt`,
+    is in range where `y*y*y` is not."""
+    varying = [operand for operand in operands if not isinstance(operand, Const)]
+    return len(set(varying)) < len(varying)
+
+
 def product(operands: Iterable[Expr]) -> Expr:
     listed = list(operands)
     return reduce(Expr.__mul__, listed) if listed else UNIT
