@@ -5,7 +5,6 @@ from __future__ import annotations
 from autograd_compiler.ir.program import Program
 from autograd_compiler.passes.contract import contract
 from autograd_compiler.passes.inline import gather, inline
-from autograd_compiler.passes.naming import align_names
 from autograd_compiler.passes.ordering import hasten_outputs
 from autograd_compiler.passes.reciprocals import use_reciprocals
 from autograd_compiler.passes.recurrence import narrow_scans, widen_scans
@@ -19,7 +18,7 @@ def optimise(program: Program, *, integer_data: bool = False) -> Program:
     """What the back end compiles. It has no `stop_gradient`, so never differentiate it."""
     tidy = Simplifier(integer_data, RULES + POWERS + FINAL).program
     program = reorganise(tidy(program), integer_data)
-    return align_names(hasten_outputs(widen_scans(tidy(inline(program)))))
+    return hasten_outputs(widen_scans(tidy(inline(program))))
 
 
 def reorganise(program: Program, integer_data: bool = False) -> Program:

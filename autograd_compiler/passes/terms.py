@@ -16,6 +16,7 @@ from autograd_compiler.passes.summation import is_scatter
 
 UNIT = Const(1.0)
 LONGEST_CHAIN = 24  # the most operands of one sum or product that are regrouped together
+MOST_FACTORS = 100  # that are looked for in a product: one for each index, and to spare
 
 _remembered = lru_cache(maxsize=1 << 16)
 
@@ -78,14 +79,14 @@ def scatters(value: Expr) -> bool:
     return is_scatter(value, value.free)
 
 
-def chain(value: Expr, op: str) -> list[Expr]:
+def chain(value: Expr, op: str, longest: int = LONGEST_CHAIN) -> list[Expr]:
     """The operands of a nest of `op`, left to right. A square such as `x*x` stays whole."""
     found: list[Expr] = []
     pending = [value]
     while pending:
         part = pending.pop()
         is_link = isinstance(part, Apply) and part.op == op and part.args[0] is not part.args[1]
-        if is_link and len(found) + len(pending) + 1 < LONGEST_CHAIN:
+        if is_link and len(found) + len(pending) + 1 < longest:
             pending.extend(reversed(part.children))  # type: ignore[arg-type]
         else:
             found.append(part)
@@ -95,7 +96,7 @@ def chain(value: Expr, op: str) -> list[Expr]:
 def factors(value: Expr) -> list[Expr]:
     """The factors of a product, with -1 for each negation. A quotient is one factor."""
     found: list[Expr] = []
-    for factor in chain(value, "*"):
+    for factor in chain(value, "*", MOST_FACTORS):
         if isinstance(factor, Apply) and factor.op == "neg":
             found += [Const(-1.0), *factors(factor.args[0])]
         else:
