@@ -121,6 +121,6 @@ def _package_checksum() -> bytes:
         for root in (package, package.with_name("grammar"))  # a checkout has its grammar outside
         for folder, _, names in os.walk(root)
         for name in names
-        if name.endswith((".py", ".c", ".h", ".lark", ".ac")) and not name.startswith(".")
+        if not name.startswith(".") and os.path.basename(folder) != "__pycache__"
     ]
     return _checksum(b"\0".join(Path(file).read_bytes() for file in sorted(files)))

@@ -194,7 +194,10 @@ static Object *dispatch(Object *self, Object *const *given, intptr_t given_count
 
 /* Results own their data like any array's, but NumPy gets it from the pool and returns it there. */
 
-static void *array_malloc(void *context, size_t bytes) { return (void)context, pool_take(bytes, 0); }
+static void *array_malloc(void *context, size_t bytes) {
+    (void)context;
+    return pool_take(bytes, 0);
+}
 
 static void array_free(void *context, void *data, size_t bytes) {
     (void)context, (void)bytes;

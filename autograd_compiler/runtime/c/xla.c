@@ -31,7 +31,8 @@ static const Entry *find(int64_t key) {
 }
 
 /* Called with the GIL held, so by one thread at a time. Returns 0 if there is no memory. */
-int ac_register(int64_t key, Run *run, const char *const *failures, const char *plan, size_t bytes) {
+int ac_register(int64_t key, Run *run, const char *const *failures, const char *plan,
+                size_t bytes) {
     if (find(key)) return 1;
     Entry *entry = malloc(sizeof *entry + bytes);
     if (!entry) return 0;
@@ -68,7 +69,8 @@ static int available(void) {
         XLA_FFI_ThreadPool_NumThreads_Args args = {
             XLA_FFI_ThreadPool_NumThreads_Args_STRUCT_SIZE, NULL, here.frame->ctx, &count,
         };
-        if (succeeded(here.frame->api->XLA_FFI_ThreadPool_NumThreads(&args))) here.available = count;
+        int known = succeeded(here.frame->api->XLA_FFI_ThreadPool_NumThreads(&args));
+        here.available = known ? count : 1;
     }
     return here.available > 1 ? here.available : 1;
 }
