@@ -72,7 +72,7 @@ def test_a_wrong_kernel_fails_with_the_reason(case_of, right, wrong, said):
     case = case_of("Y<2000>[i] = A<2000,5>[i,k] * X<5>[k];", "A X", "X")
     verdict = checked_with_c(case, "float *A, float *dY, float *dX", MATVEC.replace(right, wrong))
     assert verdict.passed == (said is None), verdict.detail
-    assert re.search(said or "max error", verdict.detail)
+    assert re.search(said or "relative error", verdict.detail)
 
 
 def test_float_arithmetic_fails_a_double_case_and_one_off_fails_an_int_case(case_of):
@@ -108,6 +108,14 @@ def test_a_golden_value_that_is_not_finite_fails_until_ranges_mend_it(case_of, t
     assert not verdict.passed and "nan" in verdict.detail and '"ranges"' in verdict.detail
     case = case_of("Y<9>[i] = log(X[i]);", "X", grad_to, ranges={"X": [0.1, 10]})
     assert checked(case, tmp_path, tuned=False).passed
+
+
+def test_inputs_are_rescaled_until_the_results_prove_something(case_of, tmp_path):
+    exploding = "scan t { Y<150,32>[t,o] = tanh(sum[i](pad(Y[t-1,i], 0.0) * W<32,32>[o,i]) + 1); }"
+    assert checked(case_of(exploding, "W", "W"), tmp_path, tuned=False).passed
+    underflowing = case_of("Y = prod[k](X<900>[k]);", "X")
+    assert checked(underflowing, tmp_path, tuned=False).passed
+    assert not checked_with_c(underflowing, "float *X, float *Y", "*Y = 0 * *X;").passed
 
 
 def test_a_tolerance_that_would_pass_anything_fails(case_of, tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 
 from autograd_compiler.cases import Case
 from autograd_compiler.errors import LimitError
-from autograd_compiler.harness.golden import NUMPY_TYPES, Golden, element_name
+from autograd_compiler.harness.golden import NUMPY_TYPES, UNDERFLOW, Golden, element_name
 from autograd_compiler.harness.inputs import Source
 from autograd_compiler.harness.isolate import Misbehaviour, call_isolated
 from autograd_compiler.harness.reference import DataFault
@@ -29,7 +29,6 @@ _MOST_DRAWS_NEAR_KINKS = 4
 _WORK = (
     2_000_000  # the operations that open sizes aim at: room for whole tiles and their remainders
 )
-_RANGES_HINT = 'give its inputs "ranges" in the case file'
 
 # C++ names are mangled and their arrays are references, so cffi calls through this.
 _CPP_ENTRY = """
@@ -97,38 +96,47 @@ def elements(tensors: tuple[Tensor, ...], sizes: Mapping[str, int]) -> int:
 
 
 def _judge(case: Case, sizes: dict[str, int], library: Path, function: str) -> Verdict:
+    """Draws inputs until a draw settles the matter, or there is nothing left to try."""
     source = Source(case.forward, sizes, case.dtype, case.ranges)
     names = [tensor.name for tensor in case.program.outputs]
-    trouble, kinks = "", 0
+    trouble, misses, all_zero = "", 0, None
     for _ in range(MOST_DRAWS):
         inputs, seeds = draw_arguments(case, source)
         started = time.monotonic()
         try:
             golden = Golden(case.forward, sizes, inputs, case.dtype, seeds, case.grad_to)
         except DataFault as fault:
-            trouble = f"{fault} in every draw: {_RANGES_HINT}"
+            trouble = f"{fault} in every draw"
             source.after_fault()
             continue
-        if unfit := _not_finite(golden, names, case.dtype):
-            return Verdict(False, f"the golden value of {unfit}: {_RANGES_HINT}")
-        patience = 60 + 200 * (time.monotonic() - started)
-        tensors = _parameters(case, sizes, program_inputs(case, inputs, seeds))
-        after = call_isolated(library, function, list(sizes.values()), tensors, names, patience)
-        results = [after[name] for name in names]
-        miss = golden.miss(results)
-        if swamped := _swamped(golden, names):
-            trouble = f"rounding alone decides {swamped}, so nothing is proved: {_RANGES_HINT}"
-            source.calm()
-        elif miss is None:
-            pairs = zip(results, golden.values, strict=True)
-            error = max(np.abs(got - expected).max(initial=0) for got, expected in pairs)
-            return Verdict(True, f"max error {error:.1e}")
+        if unfit := _not_finite(golden, names, case.dtype) or _swamped(golden, names, case.dtype):
+            trouble = unfit
         else:
-            # At a kink both sides are right, so the draw is changed and the tolerance is not.
-            trouble, kinks = miss.describe(names), kinks + 1
-            if not golden.near_kink or kinks == _MOST_DRAWS_NEAR_KINKS:
-                break
-    return Verdict(False, trouble)
+            patience = 60 + 200 * (time.monotonic() - started)
+            tensors = _parameters(case, sizes, program_inputs(case, inputs, seeds))
+            after = call_isolated(library, function, [*sizes.values()], tensors, names, patience)
+            results = [after[name] for name in names]
+            if miss := golden.miss(results):
+                # At a kink both sides are right, so the draw is changed and the tolerance is not.
+                misses += 1
+                if golden.near_kink and misses < _MOST_DRAWS_NEAR_KINKS:
+                    trouble = miss.describe(names)
+                    continue
+                return Verdict(False, miss.describe(names))
+            passed = Verdict(True, f"relative error {_relative_error(results, golden.values):.1e}")
+            if any(values.any() for values in golden.values):
+                return passed
+            all_zero = passed  # which is right for some kernels, and for others is underflow
+        if not source.rescale():
+            break
+    return all_zero or Verdict(False, f'{trouble}: give its inputs "ranges" in the case file')
+
+
+def _relative_error(results: list[Array], golden: list[Array]) -> float:
+    """The largest error, over the largest golden value."""
+    pairs = zip(results, golden, strict=True)
+    error = max(np.abs(got - expected).max(initial=0) for got, expected in pairs)
+    return float(error / (max(np.abs(values).max(initial=0) for values in golden) or 1))
 
 
 def _not_finite(golden: Golden, names: list[str], dtype: str) -> str | None:
@@ -138,16 +146,18 @@ def _not_finite(golden: Golden, names: list[str], dtype: str) -> str | None:
         fits = np.abs(values) <= float(largest)
         if values.dtype.kind == "f" and not fits.all():
             at = tuple(map(int, np.unravel_index(fits.argmin(), values.shape)))
-            return f"{element_name(name, at)} is {values[at]:.3g}, which is not a finite {dtype}"
+            element = element_name(name, at)
+            return f"the golden value of {element} is {values[at]:.3g}, not a finite {dtype}"
     return None
 
 
-def _swamped(golden: Golden, names: list[str]) -> str | None:
-    """A result whose tolerance is so wide, as in a chaotic recurrence, that anything would pass."""
+def _swamped(golden: Golden, names: list[str], dtype: str) -> str | None:
+    """A result that anything would pass for, as when a recurrence is chaotic or all underflows."""
     for name, values, tolerances in zip(names, golden.values, golden.tolerances, strict=True):
         vague = (tolerances > 0.1 * np.abs(values)) & (tolerances > 1e-2)
-        if vague.sum() > 0.5 * np.count_nonzero(values):
-            return name
+        underflows = 0 < np.abs(values).max(initial=0) < 100 * UNDERFLOW[dtype]
+        if underflows or vague.sum() > 0.5 * np.count_nonzero(values):
+            return f"rounding alone decides {name}, so nothing is proved"
     return None
 
 

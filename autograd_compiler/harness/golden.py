@@ -14,7 +14,7 @@ from autograd_compiler.ir.program import Program
 NUMPY_TYPES: dict[str, type] = {"float": np.float32, "double": np.float64, "int": np.int32}
 # The golden values are doubles too, so there the noise has to stand clear of their own rounding.
 _EPSILON = {"float": 2.0**-24, "double": 2.0**-50, "int": 0.0}
-_UNDERFLOW = {"float": 1e-36, "double": 1e-300, "int": 0.0}
+UNDERFLOW = {"float": 1e-36, "double": 1e-300, "int": 0.0}
 _MOST_SAMPLES = 8
 _SMALL = 1 << 14  # elements, under which a second sample costs next to nothing
 
@@ -89,7 +89,7 @@ class Golden:
     def _tolerance(self, samples: Array) -> Array:
         with np.errstate(all="ignore"):
             noise = np.fmax(spread(samples), _EPSILON[self._dtype] * np.abs(samples[:1]))
-            return np.array(np.nan_to_num(MARGIN * noise[0], posinf=0.0) + _UNDERFLOW[self._dtype])
+            return np.array(np.nan_to_num(MARGIN * noise[0], posinf=0.0) + UNDERFLOW[self._dtype])
 
     def _worst(self, results: Sequence[Array | None]) -> Miss | None:
         misses = []

@@ -18,11 +18,14 @@ from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import Program
 
 Interval = tuple[float, float]
-REALS, WHOLES = (-2.0, 2.0), (-9.0, 9.0)
+WHOLES = (-9.0, 9.0)
+# The magnitudes of reals, in the order tried. Small ones tame a recurrence or an exponential, and
+# those near 1 keep a long product from underflowing.
+MAGNITUDES = ((0.0, 2.0), (0.0, 0.5), (0.8, 1.25), (0.0, 0.1))
 
 
 class Source:
-    """Draws tensors. Where `ranges` does not say, it chooses, and can be told to draw closer in."""
+    """Draws tensors. Where `ranges` does not say, it chooses, and can be told to choose again."""
 
     def __init__(
         self, program: Program, sizes: Mapping[str, int], dtype: str, ranges: Mapping[str, Interval]
@@ -33,26 +36,33 @@ class Source:
         self._steering = _steering_inputs(program)
         extents = sorted(measure(e, sizes) for tensor in program.tensors for e in tensor.shape)
         self._typical_extent = extents[len(extents) // 2] if extents else 4
-        self._faults, self._scale = 0, 1.0
+        self._faults, self._magnitudes = 0, list(MAGNITUDES)
 
     def after_fault(self) -> None:
         """The last draw put a subscript out of range, or divided by zero."""
         self._faults += 1
 
-    def calm(self) -> None:
-        """The last draw's values were so large that rounding swamped the results."""
-        self._scale /= 4
+    def rescale(self) -> bool:
+        """The last draw's results were unusable. Says whether other magnitudes are left to try."""
+        self._magnitudes.pop(0)
+        return bool(self._magnitudes)
 
     def draw(self, tensor: Tensor) -> Array:
         shape = tuple(measure(extent, self._sizes) for extent in tensor.shape)
-        low, high = self._given.get(tensor.name) or self._interval(tensor)
+        interval = self._given.get(tensor.name) or self._interval(tensor)
+        if interval is None:
+            signs = self._random.choice([-1.0, 1.0], shape)
+            reals = signs * self._random.uniform(*self._magnitudes[0], shape)
+            return np.asarray(reals, NUMPY_TYPES[self._dtype])
+        low, high = interval
         if tensor.integer or self._dtype == "int":
             first = ceil(low)
             wholes = self._random.integers(first, max(first, floor(high)), shape, endpoint=True)
             return np.asarray(wholes, np.int64 if tensor.integer else np.int32)
         return np.asarray(self._random.uniform(low, high, shape), NUMPY_TYPES[self._dtype])
 
-    def _interval(self, tensor: Tensor) -> Interval:
+    def _interval(self, tensor: Tensor) -> Interval | None:
+        """None leaves a tensor of reals free."""
         whole = tensor.integer or self._dtype == "int"
         if tensor.name in self._spans and self._faults < 2:
             first, last = self._spans[tensor.name]
@@ -65,7 +75,7 @@ class Source:
             return (1, WHOLES[1] // ceil(self._faults / 2)) if self._faults else WHOLES
         if tensor.name in self._steering and self._faults:
             return 0.0, 0.99 / 2 ** (self._faults - 1)
-        return REALS[0] * self._scale, REALS[1] * self._scale
+        return None
 
 
 def _subscript_spans(program: Program, sizes: Mapping[str, int]) -> dict[str, tuple[int, int]]:

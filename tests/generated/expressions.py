@@ -156,17 +156,17 @@ class Writer:
 
     def axis_for(self, i, scope):
         j, a, b = self.pick(scope), self.pick([1, 2, 2, 3, 4]), self.pick([1, 1, 2, 3])
-        m, n = scope[i], scope[j]
+        m, n, d = scope[i], scope[j], self.pick([2, 3, 4][i == j :])  # (i + i) // 2 would be bare
         forms = [
             (f"{i} + {a}", "{0} + " + str(a + b - 1)),
             (f"{a}*{i} + {b}*{j}", f"{a}*{{0}} + {b}*{{1}}"),
             (f"{i} - {j} + {n.text}", "{0} + {1}"),
             (f"{m.text} - 1 - {i}", "{0}"),
             (f"{a}*{i} + {b}", f"{a}*{{0}} + {b}"),
-            (f"{i} // {a}", f"{{0}} // {a} + 1"),
-            (f"({i} + {j}) // {a}", f"({{0}} + {{1}}) // {a} + 1"),
+            (f"{i} // {a + 1}", f"{{0}} // {a + 1} + 1"),
+            (f"({i} + {j}) // {d}", f"({{0}} + {{1}}) // {d} + 1"),
             (f"({b}*{i} - {j}) % {a + 1}", str(a + 1)),
-            (f"{i} // {a} + {i} % {a}", f"{{0}} + {a}"),
+            (f"{i} // {d} + {i} % {d}", f"{{0}} + {d}"),
         ]
         if m.value * n.value <= 100:
             forms += [(f"{i} * {n.text} + {j}", "{0} * {1}"), (f"{i} * {j}", "{0} * {1}")]

@@ -7,8 +7,10 @@ derivatives in the same ways.
 """
 
 import random
+import signal
 import traceback
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -37,6 +39,7 @@ from .programs import write_program
 OTHER_SIZES = (0, 0, 1, 1, 2, 3, 5, 11, *AROUND_TILES)
 MOST_WORK = 1_000_000  # operations, at other sizes
 SECOND_ORDER_WORK = 50_000
+MOST_SECONDS = 60  # of CPU for one step, past which a pass is taken to be looping
 
 
 class Broken(Exception):
@@ -61,12 +64,27 @@ class Report:
         self.counts += other.counts
 
 
+@contextmanager
+def cpu_limit(seconds):
+    def give_up(number, frame):
+        raise TimeoutError(f"still in {frame.f_code.co_name} after {seconds} s")
+
+    before = signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
 def check_seeds(seeds, toolchain, reference_too=True):
     report, trials = Report(), []
 
     def attempt(trial, step):
         try:
-            step()
+            with cpu_limit(MOST_SECONDS):
+                step()
             return True
         except Exception as fault:
             frame = traceback.extract_tb(fault.__traceback__)[-1]
