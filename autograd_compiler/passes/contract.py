@@ -16,7 +16,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from math import isfinite, prod
-from typing import Any
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import Apply, Axis, Const, Expr, Reduce
@@ -42,6 +41,7 @@ from autograd_compiler.passes.terms import (
 
 WORTHWHILE = 0.75  # a new order must cost no more than this share of the old
 MOST_SEARCHED = 4  # with more operands than this, opt_einsum picks the next pair
+MOST_EXACT = 8  # and with more than this, it does so greedily
 
 
 def contract(program: Program) -> Program:
@@ -249,8 +249,11 @@ def _next_pair(
     inputs = [frozenset(labels[name] for name in operand.free) for operand in operands]
     output = frozenset[int]().union(*inputs) - {labels[axis.name] for axis in axes}
     sizes = {labels[name]: max(1, round(length)) for name, length in lengths.items()}
-    search: Any = paths.dynamic_programming if len(operands) <= 8 else paths.greedy
-    step = next(step for step in search(inputs, output, sizes) if len(step) > 1)
+    if len(operands) <= MOST_EXACT:
+        path = paths.dynamic_programming(inputs, output, sizes)
+    else:  # the pair with the smallest result
+        path = paths.greedy(inputs, output, sizes, cost_fn=lambda size, *_: size)
+    step = next(step for step in path if len(step) > 1)
     return tuple(sorted(step)[:2])
 
 

@@ -223,7 +223,7 @@ def _streams(definition: Definition, model: Model) -> bool:
     """Whether the result is next to nothing to store. Left alone, the reduction waits for no other
     value, and so may share its pass over memory with others."""
     largest = max(map(model.elements, tensors_read(definition.body)), default=0)
-    return largest > max(CACHED_ELEMENTS, STREAMING * model.elements(definition.tensor))
+    return largest > CACHED_ELEMENTS and largest >= STREAMING * model.elements(definition.tensor)
 
 
 def _is_pairwise(body: Expr) -> bool:
