@@ -53,6 +53,9 @@ KERNELS = {
     "interpolation": "Y[n] = T<4>[int(u<5>[n])]*(1-u[n]+floor(u[n])) + T[int(u[n])+1]*u[n]**2",
     "ragged sum": "Y<3>[i] = tanh(sum[j in 0:ids<3>[i]+1](exp(sum[d](X<3,3,2>[i,j,d]))))",
     "guarded ragged sum": "Y<3>[i] = select(i >= 1, sum[j in ids<2>[i-1]:3](X<3>[j]**2), 0)",
+    "reductions in a ragged sum": (
+        "Y<3>[i] = sum[j in 0:ids<3>[i]+1](logsumexp[k](X<3,2>[j,k]) * max[k](X[j,k]*X[i,k]))"
+    ),
     "argmax": "a[n] = argmax[c](X<3,4>[n,c]); Y[n] = W<4>[a[n]] * X[n,a[n]]",
     "linear recurrence": "scan t { H<5,2>[t,d] = a<5,2>[t,d] * pad(H[t-1,d], 0.0) + x[t,d]; }",
     "recurrent network": (
@@ -66,6 +69,8 @@ KERNELS = {
         " Y = sum[t](R[t]) + Q[0]"
     ),
     "whole past": "scan t { H<5>[t] = tanh(x<5>[t] - sum[s in 0:t](H[s] * w<5>[t-s])); }",
+    "halved step": "scan t { H<6>[t] = tanh(x<6>[t] + select(t >= 1, H[t//2] * H[0], 0.0)); }",
+    "scatter in a scan": "scan t { H<4,3>[t,ids<5>[e]] = x<4,5>[t,e] * pad(H[t-1,e%3], 1.0); }",
     "viterbi": (
         "scan t { V<4,3>[t,j] = E<4,3>[t,j] * max[i](pad(V[t-1,i], 1.0) * A<3,3>[i,j]); }"
         " Y = max[j](V[3,j])"

@@ -99,6 +99,14 @@ def test_an_output_that_no_batched_input_reaches_is_repeated():
     assert y.tolist() == [[2, 4], [6, 16]]
 
 
+def test_an_index_that_the_kernel_never_reads_may_be_bad():
+    text = "Y = sum[i in 0:2, j in 0:i+1](E<3>[ids<2,2>[i,j]] * X<2,2>[i,j])"
+    second = gradient(gradient(read_program(text), ["E"]), ["X"])
+    ids, weights = np.array([[2, -1], [0, 1]]), np.array([1.0, 2.0, 3.0])
+    (dx,) = run(second, [np.ones(3), ids, np.ones((2, 2)), 1.0, weights])
+    assert dx.tolist() == [[3, 0], [1, 2]]
+
+
 def test_hessian_vector_product_of_a_quadratic_form():
     program = read_program("Y = x<3>[i] * A<3,3>[i,j] * x[j]")
     inputs, v = draw(program.inputs), np.array([1.0, -2.0, 0.5])

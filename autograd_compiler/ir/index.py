@@ -238,12 +238,12 @@ def combine(terms: Iterable[tuple[Atom, int]], offset: int) -> Index:
     return Index(tuple(kept), offset)
 
 
-def _factors(atom: Atom) -> tuple[Atom, ...]:
+def factors_of(atom: Atom) -> tuple[Atom, ...]:
     return atom.factors if isinstance(atom, Product) else (atom,)
 
 
 def _product(left: Atom, right: Atom) -> Atom:
-    return Product(tuple(sorted(_factors(left) + _factors(right), key=lambda atom: atom.order)))
+    return Product(tuple(sorted(factors_of(left) + factors_of(right), key=lambda a: a.order)))
 
 
 def _is_proper(dividend: Index, divisor: Index) -> bool:
@@ -262,7 +262,7 @@ def _exact_part(dividend: Index, divisor: Index) -> Index:
         return combine(multiples, dividend.offset // by)
     whole = ZERO
     for atom, n in dividend.terms:
-        others = list(_factors(atom))
+        others = list(factors_of(atom))
         if divisor.atom in others:
             others.remove(divisor.terms[0][0])
             whole += product(factor.alone for factor in others) * n

@@ -18,7 +18,7 @@ from autograd_compiler.ir.index import ZERO, Index
 from autograd_compiler.ir.mutator import Mutator, Substitute
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import fresh_name
-from autograd_compiler.passes.guards import factors, is_implied, ratio
+from autograd_compiler.passes.guards import is_implied, ratio
 from autograd_compiler.passes.summation import SMALL_WINDOW
 
 # Up to this stride a sum visits every tap and tests divisibility, which keeps its range constant.
@@ -74,7 +74,8 @@ class Solution:
         low, high = (bound(dividend, ranges, upper) for upper in (False, True))
         if not low or not high:
             raise _Unsolved
-        quotient = self._new_index("u", low if low is ZERO else low // divisor, high // divisor + 1)
+        start = ratio(low, divisor) or low // divisor
+        quotient = self._new_index("u", start, ratio(high + 1, divisor) or high // divisor + 1)
         remainder = self._new_index("t", ZERO, divisor)
         self._quotients.add(quotient)
         self._replace_division(dividend, divisor, ix.var(quotient), ix.var(remainder))
@@ -155,10 +156,12 @@ class Solution:
         for atom, n in gap.terms:
             if atom.free.isdisjoint(self._unknowns):
                 continue
-            varying = [factor for factor in factors(atom) if factor.free]
+            varying = [factor for factor in ix.factors_of(atom) if factor.free]
             if len(varying) != 1 or not isinstance(unknown := varying[0], ix.Var):
                 raise _Unsolved
-            weight = ix.product(factor.alone for factor in factors(atom) if not factor.free) * n
+            weight = (
+                ix.product(factor.alone for factor in ix.factors_of(atom) if not factor.free) * n
+            )
             weights[unknown.name] = weights.get(unknown.name, ZERO) + weight
             rest -= atom.alone * n
         return weights, rest

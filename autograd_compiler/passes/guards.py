@@ -92,8 +92,8 @@ def ratio(multiple: Index, of: Index) -> Index | None:
         return None
     (divisor, by), result = of.terms[0], ix.ZERO
     for atom, n in multiple.terms:
-        left = list(factors(atom))
-        for factor in factors(divisor):
+        left = list(ix.factors_of(atom))
+        for factor in ix.factors_of(divisor):
             if factor not in left or n % by:
                 return None
             left.remove(factor)
@@ -101,11 +101,7 @@ def ratio(multiple: Index, of: Index) -> Index | None:
     return result
 
 
-def factors(atom: ix.Atom) -> tuple[ix.Atom, ...]:
-    return atom.factors if isinstance(atom, ix.Product) else (atom,)
-
-
-def prune(guards: Iterable[Expr], ranges: Ranges, given: Sequence[Expr] = ()) -> list[Expr]:
+def essential(guards: Iterable[Expr], ranges: Ranges, given: Sequence[Expr] = ()) -> list[Expr]:
     """The guards that say something new, in a safe order, or `[FALSE]` if they cannot hold."""
     tighten = Tighten(ranges)
     tightened = ex.all_of(tighten.expr(without_quotient(tighten.expr(g))) for g in guards)
@@ -164,9 +160,8 @@ def reads_in_range(root: Node, facts: Sequence[Expr], ranges: Ranges) -> bool:
                     return False
         if isinstance(node, ex.Reduce):
             node = apart(node, ranges)
-            if not all(
-                reads_in_range(c, known, {**ranges, **ranges_of(node.axes)}) for c in node.children
-            ):
+            inside = {**ranges, **ranges_of(node.axes)}
+            if not all(reads_in_range(child, known, inside) for child in node.children):
                 return False
             continue
         extra = branch_guards(node) if isinstance(node, ex.Apply) else [[]] * len(node.children)

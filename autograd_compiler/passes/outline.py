@@ -29,9 +29,9 @@ from autograd_compiler.passes.build import Names, each_definition, reachable
 from autograd_compiler.passes.guards import (
     Guards,
     apart,
+    essential,
     guarded,
     is_arithmetic,
-    prune,
     reads_in_range,
 )
 from autograd_compiler.passes.invariance import detach_shifts
@@ -214,7 +214,7 @@ class _Outliner:
             values[axis.name] = ix.var(axis.name) + Substitute(values).index(axis.start)
             inside += [ex.at_least(axis.stop - 1, ix.var(axis.name))] if axis.free else []
         shift = Substitute(values)
-        kept = prune(map(shift.expr, inside + guards), ranges_of(box))
+        kept = essential(map(shift.expr, inside + guards), ranges_of(box))
         wanted = f"{self.definition.tensor.name}_{role}"
         integer = role != "prefix" and ex.is_integer(value)
         tensor = self.names.like(Tensor(wanted, tuple(axis.stop for axis in box), integer), wanted)

@@ -109,16 +109,16 @@ def _renamed(given: Summation) -> Summation | None:
     for equation in _equations(given):
         for axis in given.axes:
             value = ix.var(axis.name) - equation.index * equation.index.coefficient(axis.name)
-            plain = value.bare in given.outer and not axis.free
-            if plain and in_range(value - axis.start, axis.extent, given.outer):
+            is_rename = value.bare in given.outer and not axis.free
+            if is_rename and in_range(value - axis.start, axis.extent, given.outer):
                 values.setdefault(axis.name, value)
     return given.eliminated(values) if values else None
 
 
 def _cases(given: Summation) -> list[Summation]:
     """Splits `max(p-1, 0) == z` in two: where `p-1 >= 0`, and where it is not."""
-    plain = [e for e in _equations(given) if is_arithmetic(e) and e.free.isdisjoint(given.pinned)]
-    extremes = [n for n in walk(*plain) if isinstance(n, ix.Extreme) and n.free & given.names]
+    affine = [e for e in _equations(given) if is_arithmetic(e) and e.free.isdisjoint(given.pinned)]
+    extremes = [n for n in walk(*affine) if isinstance(n, ix.Extreme) and n.free & given.names]
     if not 0 < len(extremes) <= MOST_SPLITS:
         return []
     atom = next(a for a in extremes if not any(b in extremes for b in walk(*a.children)))
@@ -177,12 +177,14 @@ def _solved(given: Summation, equation: Constraint) -> Summation | None:
     before, after = given.guards[:position], given.guards[position + 1 :]
     if not is_arithmetic(equation):
         # The solution reads data, so all that will hold it must wait until the equation's turn.
-        after = (*given.limits, *(guard for guard in before if guard.free & solved_for), *after)
-        before = tuple(guard for guard in before if not guard.free & solved_for)
-        moved = len(before) < position or given.limits or any(axis.free for axis in unknowns)
-        if moved and not reads_in_range(ex.all_of([*before, equation]), [], known):
+        waiting = [guard for guard in (*given.limits, *before) if guard.free & solved_for]
+        limits, before = (
+            tuple(g for g in part if g not in waiting) for part in (given.limits, before)
+        )
+        given, after = replace(given, limits=limits), (*waiting, *after)
+        unguarded = waiting or any(axis.free for axis in unknowns)
+        if unguarded and not reads_in_range(ex.all_of([*before, equation]), limits, known):
             return None
-        given = replace(given, limits=())
     shorten = _UseEquation(equation.index, solved_for)
     before, after = (tuple(map(shorten.expr, guards)) for guards in (before, after))
     given = replace(given.rewritten(shorten), guards=(*before, *solution.guards, *after))

@@ -20,10 +20,10 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.passes.guards import (
     Guards,
     divides,
+    essential,
     guarded,
     is_arithmetic,
     peel,
-    prune,
     reads_in_range,
 )
 
@@ -92,7 +92,7 @@ class Summation:
             if axis.extent is ix.ONE and is_arithmetic(axis):
                 result = result.eliminated({name: axis.start})
         not_empty = [ex.at_least(axis.extent, 1) for axis in result.axes if axis.free]
-        guards = prune(result.guards, result.ranges, list(filter(is_arithmetic, not_empty)))
+        guards = essential(result.guards, result.ranges, list(filter(is_arithmetic, not_empty)))
         value = Tighten(result.ranges).expr(result.value)
         if not result.axes or ex.FALSE in guards or value is NOUGHT:
             return guarded(guards, value)
@@ -134,7 +134,7 @@ class Summation:
         return plain + on_data if on_data or selective else []
 
     def _with_limits_as_ranges(self) -> Summation:
-        limits = prune((part for limit in self.limits for part in _sides(limit)), self.ranges)
+        limits = essential((part for limit in self.limits for part in _sides(limit)), self.ranges)
         axes = list(self.axes)
         if not self.pinned:  # taps keep their constant ranges, so wide indices take the limits
             limited = {name for limit in limits for name in limit.free}
