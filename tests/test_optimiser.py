@@ -223,6 +223,18 @@ def test_operations_are_arithmetic_loads_and_stores():
     assert operations(matmul) == 2 * 3 * 5 * (2 + 2) + 2 * 5
 
 
+def test_typical_sizes_decide_the_order_of_a_run_time_chain():
+    program = read_program("Y[i,l] = A<I,J>[i,j] * B<J,K>[j,k] * C<K,L>[k,l]")
+    for sizes in ({"I": 2, "J": 90, "K": 90, "L": 90}, {"I": 90, "J": 90, "K": 90, "L": 2}):
+        optimised = optimise(program, typical_sizes=sizes.items())
+        assert operations(bind_sizes(optimised, sizes)) < 10 * 2 * 90 * 90
+
+
+def test_a_long_chain_is_all_matrix_vector_products():
+    matrices = "*".join(f"A{n}<20,20>[i{n},i{n + 1}]" for n in range(30))
+    assert operations(optimise(kernel(f"Y[i0] = {matrices} * x[i30]"))) == 30 * (4 * 400 + 20)
+
+
 def test_a_zero_gradient_and_a_frozen_input_cost_nothing():
     program = kernel("Y[i,j] = A<8,8>[i,k] * B<8,8>[k,j] + floor(C[i,j])")
     assert operations(checked(gradient(program, ["C"]))) == 64

@@ -44,9 +44,8 @@ MOST_SEARCHED = 4  # with more operands than this, opt_einsum picks the next pai
 MOST_EXACT = 8  # and with more than this, it does so greedily
 
 
-def contract(program: Program) -> Program:
+def contract(program: Program, model: Model) -> Program:
     """Orders every sum. The sums are planned together, so that they share partial products."""
-    model = Model(program)
     alone = _Contractor(model, Counter())
     result = alone.program(program)
     if any(count > 1 for count in alone.wanted.values()):
@@ -58,7 +57,7 @@ def contract(program: Program) -> Program:
 
 def _dissolve(program: Program, model: Model) -> Program:
     """Reorders across statements: `T = A·B; y = T·x` becomes `y = A·(B·x)`."""
-    inliner = Inliner(program)
+    inliner = Inliner(program, model)
 
     def work(definitions: list[Definition]) -> float:
         return sum(model.least_work(each.body, scope_of(each)) for each in definitions)
@@ -77,9 +76,8 @@ def _dissolve(program: Program, model: Model) -> Program:
         before = work([inliner.definitions[reader.tensor] for reader in readers])
         # A scaled copy is never worth its memory, if every sum can apply the scale afterwards.
         is_scaled = sum(bool(part.free) for part in factors(definition.body)) == 1
-        allowance = (
-            2 * len(uses) if is_scaled and not contains(definition.body, Reduce) else WORTHWHILE
-        )
+        is_scaled &= not contains(definition.body, Reduce)
+        allowance = 2 * len(uses) if is_scaled else WORTHWHILE
         return readers if work(readers) < before + allowance * work([definition]) else None
 
     return inliner.run(choose)
@@ -135,16 +133,12 @@ class _Contractor(Rewriter):
         inside = [part for part in factors(body) if not moved(part)]
         if repeats(inside):
             return node
-        result: Expr = Reduce(
-            "sum", node.axes, guarded(guards, product(inside)) if outside else node.body
-        )
+        result: Expr = node.replace(body=guarded(guards, product(inside))) if outside else node
         match inside:
             case [Apply("/", (dividend, divisor))] if divides and (by := moved(divisor)):
                 # One divisor only: the slope of `a/b` is `(a/b)/b`, so that nothing overflows.
-                result = (
-                    self._sum(Reduce("sum", node.axes, guarded(guards, dividend)), scope, False)
-                    / by
-                )
+                undivided = node.replace(body=guarded(guards, dividend))
+                result = self._sum(undivided, scope, divides=False) / by
             case _ if is_box and not guards:
                 better = self._reordered(inside, list(node.axes), scope, inner)
                 if better and (not inside or self._is_no_loss(better.value, result, scope)):

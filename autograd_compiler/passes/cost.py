@@ -53,9 +53,10 @@ def stored_elements(program: Program) -> int:
 
 
 class Model:
-    """Estimates for the definitions of one program."""
+    """Estimates for a program, and for any other with the same inputs and outputs."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, typical_sizes: Iterable[tuple[str, int]] = ()) -> None:
+        self._typical_sizes = dict(typical_sizes)
         inner = (extent for tensor in program.inputs for extent in tensor.shape[1:])
         self._inner_sizes = {node for node in walk(*inner) if isinstance(node, ix.Size)}
         self._lengths: dict[Scope, dict[str, float]] = {}
@@ -150,8 +151,9 @@ class Model:
         match atom:
             case ix.Var(name):
                 return middles.get(name, 0)
-            case ix.Size():
-                return NOMINAL_SIZE if atom in self._inner_sizes else NOMINAL_ROWS
+            case ix.Size(name):
+                nominal = NOMINAL_SIZE if atom in self._inner_sizes else NOMINAL_ROWS
+                return self._typical_sizes.get(name, nominal)
             case ix.Quotient(dividend, divisor):
                 return self._estimate(dividend, middles) / (self._estimate(divisor, middles) or 1)
             case ix.Remainder(_, extent) | ix.Checked(_, extent):

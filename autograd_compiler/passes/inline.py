@@ -48,9 +48,9 @@ class Use:
 class Inliner:
     """A program's definitions and who reads them, kept up to date as they are inlined."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, model: Model) -> None:
         self.program = prune(program)
-        self.model = Model(program)
+        self.model = model
         self.definitions = {each.tensor: each for each in self.program.definitions}
         self.outputs = set(program.outputs)
         self.scans: dict[Tensor, Scan] = {
@@ -92,7 +92,7 @@ class Inliner:
         readers = sorted(self._readers.get(tensor, ()), key=self._places.__getitem__)
         if readers and self._places[readers[0]] <= self._places[tensor]:
             return []  # the state of a scan
-        if tensor.integer != ex.is_integer(definition.body) and tensor.integer:
+        if tensor.integer and not ex.is_integer(definition.body):
             return []
         found = [
             Use(reader, node, scope)
@@ -175,9 +175,9 @@ class Inliner:
         return saving
 
 
-def gather(program: Program) -> Program:
+def gather(program: Program, model: Model) -> Program:
     """Inlines whatever is read just once, so that algebra sees whole formulas."""
-    inliner = Inliner(program)
+    inliner = Inliner(program, model)
 
     def choose(definition: Definition, uses: list[Use]) -> list[Definition] | None:
         if not inliner.is_read_once(definition, uses):
@@ -189,34 +189,41 @@ def gather(program: Program) -> Program:
     return inliner.run(choose)
 
 
-def inline(program: Program, recompute: bool = True) -> Program:
+def inline(program: Program, model: Model) -> Program:
     """Decides what is stored. A statement is left with one reduction, unless that is vast."""
-    twins = paired_extremes(program)
+    return _decide(join(program, model), model, may_recompute=True)
 
-    def choose(definition: Definition, uses: list[Use]) -> list[Definition] | None:
-        body = definition.body
+
+def join(program: Program, model: Model) -> Program:
+    """Joins each definition to its private operands, so that they are judged as one."""
+    return _decide(program, model, may_recompute=False)
+
+
+def _decide(program: Program, model: Model, may_recompute: bool) -> Program:
+    inliner, twins = Inliner(program, model), paired_extremes(program)
+
+    def is_better_inlined(definition: Definition, uses: list[Use]) -> bool:
         if definition.tensor in twins:
-            return None  # it shares a loop with its `argmax`
-        once = inliner.is_read_once(definition, uses)
-        if contains(body, Reduce):
-            fits = once and inliner.can_nest(definition, uses)
-            reader = uses[0].reader.body
-            is_epilogue = not contains(reader, Reduce) and not _streams(definition, inliner.model)
-            if fits and (is_epilogue or reader is uses[0].read):
-                return inliner.inlined(definition, uses)
-            if not inliner.model.is_vast(definition.tensor) or not _is_pairwise(body):
-                return None
-        elif not once and _would_shift_a_peak(definition, uses):
-            return None
-        if once or weighing and inliner.saving(definition, uses) > 0:
-            return inliner.inlined(definition, uses)
-        return None
+            return False  # it shares a loop with its `argmax`
+        once, first = inliner.is_read_once(definition, uses), uses[0]
+        if contains(definition.body, Reduce):
+            is_copy = first.reader.body is first.read
+            is_epilogue = not contains(first.reader.body, Reduce) and not _streams(
+                definition, model
+            )
+            if once and inliner.can_nest(definition, uses) and (is_copy or is_epilogue):
+                return True
+            if not model.is_vast(definition.tensor) or not _is_pairwise(definition.body):
+                return False
+        if once:
+            return True
+        if not may_recompute or _would_shift_a_peak(definition, uses):
+            return False
+        return inliner.saving(definition, uses) > 0
 
-    # The first round joins each definition to its private operands, to be judged as one.
-    for weighing in (False, True) if recompute else (False,):  # noqa: B007
-        inliner = Inliner(program)
-        program = inliner.run(choose)
-    return program
+    return inliner.run(
+        lambda each, uses: inliner.inlined(each, uses) if is_better_inlined(each, uses) else None
+    )
 
 
 def _streams(definition: Definition, model: Model) -> bool:

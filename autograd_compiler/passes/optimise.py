@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from autograd_compiler.ir.program import Program
 from autograd_compiler.passes.contract import contract
+from autograd_compiler.passes.cost import Model
 from autograd_compiler.passes.inline import gather, inline
 from autograd_compiler.passes.ordering import hasten_outputs
 from autograd_compiler.passes.reciprocals import use_reciprocals
@@ -14,18 +17,25 @@ from autograd_compiler.passes.share import share
 from autograd_compiler.passes.simplify import Simplifier
 
 
-def optimise(program: Program, *, integer_data: bool = False) -> Program:
+def optimise(
+    program: Program, *, integer_data: bool = False, typical_sizes: Iterable[tuple[str, int]] = ()
+) -> Program:
     """What the back end compiles. It has no `stop_gradient`, so never differentiate it."""
+    model = Model(program, typical_sizes)
     tidy = Simplifier(integer_data, RULES + POWERS + FINAL).program
-    program = reorganise(tidy(program), integer_data)
-    return hasten_outputs(widen_scans(tidy(inline(program))))
+    program = reorganise(tidy(program), model, integer_data)
+    program = tidy(inline(program, model))
+    return hasten_outputs(widen_scans(program, model))
 
 
-def reorganise(program: Program, integer_data: bool = False) -> Program:
-    """Chooses the algorithm, as small definitions, not yet inlined. Keeps derivatives."""
+def reorganise(program: Program, model: Model, integer_data: bool = False) -> Program:
+    """Chooses the algorithm, as small definitions that are not yet inlined. Keeps derivatives."""
     tidy = Simplifier(integer_data, RULES + POWERS).program
-    program = share(narrow_scans(tidy(program)), invariants=False)
-    program = tidy(gather(narrow_scans(use_reciprocals(program))))
-    program = contract(factor(program, integer_data))
-    program = share(associate(tidy(program)))
-    return narrow_scans(tidy(program))
+    # Name what is costly and used twice, so that algebra cannot spell it in two ways.
+    program = share(narrow_scans(tidy(program)), model, invariants=False)
+    program = use_reciprocals(program)
+    program = tidy(gather(narrow_scans(program), model))
+    program = factor(program, model, integer_data)
+    program = contract(program, model)
+    program = associate(tidy(program), model)
+    return narrow_scans(tidy(share(program, model)))

@@ -30,8 +30,8 @@ def narrow_scans(program: Program) -> Program:
     return replace(program, statements=tuple(statements))
 
 
-def widen_scans(program: Program) -> Program:
-    model, readers = Model(program), readers_of(program.definitions)
+def widen_scans(program: Program, model: Model) -> Program:
+    readers = readers_of(program.definitions)
     loose = {each.tensor: each for each in program.statements if isinstance(each, Definition)}
     ready, moved = set(program.inputs), set[Tensor]()
     statements: list[Statement] = []

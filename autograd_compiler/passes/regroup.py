@@ -22,14 +22,14 @@ from autograd_compiler.passes.terms import chain, factors, is_plain, product, re
 MOST_PERMUTED_AXES = 4
 
 
-def factor(program: Program, integer_data: bool) -> Program:
+def factor(program: Program, model: Model, integer_data: bool) -> Program:
     """Takes out common factors, of terms and of sums alike, and merges factors that pair up."""
-    return _Factoriser(Model(program), Simplifier(integer_data)).program(program)
+    return _Factoriser(model, Simplifier(integer_data)).program(program)
 
 
-def associate(program: Program) -> Program:
+def associate(program: Program, model: Model) -> Program:
     """Lets the operands with fewer indices meet first: `(A+s) + (B+t)` is `(A+B) + (s+t)`."""
-    return _Associator(Model(program)).program(program)
+    return _Associator(model).program(program)
 
 
 class _Factoriser(Rewriter):

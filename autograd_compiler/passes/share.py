@@ -36,9 +36,9 @@ COSTLY = OPS["/"].cost
 MOST_WASTE = 4  # a part is not tabulated over a box this much bigger than what is used of it
 
 
-def share(program: Program, invariants: bool = True) -> Program:
+def share(program: Program, model: Model, invariants: bool = True) -> Program:
     """Without `invariants`, cheap parts stay where they are, so that products stay flat."""
-    sharer = _Sharer(program, invariants)
+    sharer = _Sharer(program, model, invariants)
     for statement in program.statements:
         sharer.add(statement)
     return replace(program, statements=tuple(sharer.statements))
@@ -49,9 +49,9 @@ def _is_negated_read(value: Expr) -> bool:
 
 
 class _Sharer:
-    def __init__(self, program: Program, invariants: bool) -> None:
+    def __init__(self, program: Program, model: Model, invariants: bool) -> None:
         self.invariants = invariants
-        self.model = Model(program)
+        self.model = model
         self.statements: list[Statement] = []
         self._names = Names(program)
         self._known: dict[Key, tuple[Definition, tuple[str, ...]]] = {}

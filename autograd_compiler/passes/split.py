@@ -20,7 +20,7 @@ from autograd_compiler.passes.build import prune, reachable
 from autograd_compiler.passes.cost import Model
 from autograd_compiler.passes.dataflow import paired_extremes, readers_of, sources
 from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.inline import inline
+from autograd_compiler.passes.inline import join
 from autograd_compiler.passes.optimise import reorganise
 from autograd_compiler.passes.scope import map_definitions
 from autograd_compiler.passes.simplify import simplify
@@ -34,9 +34,10 @@ PASSES_TO_SAVE = 3  # a write, a read, and as much again for the memory that it 
 def split(program: Program, wrt: Sequence[str]) -> tuple[Program, Program]:
     """The backward program takes the inputs, the saved values, then the outputs' gradients."""
     joint = gradient(program, wrt, with_value=True)
-    joint = simplify(inline(reorganise(joint), recompute=False))
+    model = Model(joint)
+    joint = simplify(join(reorganise(joint, model), model))
     seeds, results = joint.inputs[len(program.inputs) :], joint.outputs[len(program.outputs) :]
-    saved = _worth_saving(joint, program.outputs, seeds, results)
+    saved = _worth_saving(joint, model, program.outputs, seeds)
     extra = tuple(tensor for tensor in saved if tensor not in program.outputs)
     forward = replace(
         joint, name=program.name, inputs=program.inputs, outputs=program.outputs + extra
@@ -51,9 +52,9 @@ def split(program: Program, wrt: Sequence[str]) -> tuple[Program, Program]:
 
 
 def _worth_saving(
-    joint: Program, outputs: Sequence[Tensor], seeds: Sequence[Tensor], results: Sequence[Tensor]
+    joint: Program, model: Model, outputs: Sequence[Tensor], seeds: Sequence[Tensor]
 ) -> list[Tensor]:
-    model, readers = Model(joint), readers_of(joint.definitions)
+    readers, results = readers_of(joint.definitions), joint.outputs[len(outputs) :]
     order = [each.tensor for each in joint.definitions]
     operands = {each.tensor: tensors_read(each.body) for each in joint.definitions}
     # These cost the forward program nothing more to compute.
