@@ -15,7 +15,7 @@ from autograd_compiler.schedule.in_place import write_in_place
 from autograd_compiler.schedule.plain import plain_schedule
 from autograd_compiler.schedule.plan import Schedule
 from autograd_compiler.schedule.printer import print_schedule
-from autograd_compiler.schedule.tune import tune
+from autograd_compiler.schedule.tune import tuned_schedule
 from autograd_compiler.target import TARGETS
 
 __all__ = ["STAGES", "Code", "Options", "generate", "optimised_program", "show_stage"]
@@ -55,13 +55,13 @@ def show_stage(program: Program, options: Options, stage: str) -> str:
 
 def optimised_program(program: Program, options: Options) -> Program:
     program = solve(program)
-    return optimise(program, integer_data=options.dtype == "int") if options.tuned else program
+    if not options.tuned:
+        return program
+    return optimise(program, integer_data=options.dtype == "int", typical_sizes=options.estimates)
 
 
 def _scheduled(program: Program, options: Options) -> Schedule:
-    schedule = plain_schedule(program)
-    if options.tuned:
-        schedule = tune(schedule, program, options)
+    schedule = tuned_schedule(program, options) if options.tuned else plain_schedule(program)
     return schedule if options.parameters is None else write_in_place(schedule, program)
 
 

@@ -120,6 +120,8 @@ class Speller:
             case "!" | "neg", (arg,):
                 sign = "-" if op == "neg" else "!" if lanes == 1 else "~"
                 return sign + self.value(arg, ATOM), UNARY
+            case "discard", (arg,):
+                return f"(void){self.value(arg)}", UNARY
             case "convert", (arg,):
                 return f"({self.type(node.type)}){self.value(arg, UNARY)}", UNARY
             case "select", (condition, then, otherwise) if condition.type.lanes == 1:

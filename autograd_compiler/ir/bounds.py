@@ -6,6 +6,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from math import gcd
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
@@ -14,6 +16,8 @@ from autograd_compiler.ir.index import Atom, Index
 from autograd_compiler.ir.mutator import Mutator
 
 Ranges = Mapping[str, Axis]  # outermost first
+
+_MOST_CASES = 8  # that one proof may split into
 
 
 def ranges_of(axes: Iterable[Axis]) -> dict[str, Axis]:
@@ -74,36 +78,44 @@ def _atom_bound(atom: Atom, ranges: Ranges, name: str, upper: bool) -> Index | N
 
 def nonnegative(index: Index, ranges: Ranges) -> bool:
     """Whether `index >= 0` is proved for every value of the indices and sizes."""
-    for name in reversed(list(ranges)):
-        if name not in index.free:
-            continue
-        for atom, n in index.terms:
-            # Each side apart, or `b` would take two values at once in `8*b + min(8, N - 8*b)`.
-            if isinstance(atom, ix.Extreme) and name in atom.free:
-                rest = index - atom.alone * n
-                proofs = (nonnegative(rest + side * n, ranges) for side in (atom.left, atom.right))
-                return any(proofs) if (atom.op == "max") == (n > 0) else all(proofs)
-        least = _eliminate(index, ranges, name, upper=False)
-        if least is None:
-            return False
-        index = least
-    return index.free.isdisjoint(ranges) and _never_negative(index)
+    used, needed = [], index.free
+    for axis in reversed(list(ranges.values())):
+        if axis.name in needed:
+            used.append(axis)
+            needed |= axis.free
+    return _nonnegative(index, tuple(reversed(used)), _MOST_CASES)
 
 
-def _never_negative(index: Index) -> bool:
+@lru_cache(maxsize=1 << 14)
+def _nonnegative(index: Index, axes: tuple[Axis, ...], cases: int) -> bool:
+    if not axes:
+        return _never_negative(index)
+    name = axes[-1].name
     for atom, n in index.terms:
+        # Each side apart, or `b` would take two values at once in `8*b + min(8, N - 8*b)`.
+        if cases > 1 and isinstance(atom, ix.Extreme) and name in atom.free:
+            sides = (index + (side - atom.alone) * n for side in (atom.left, atom.right))
+            proofs = (_nonnegative(side, axes, cases // 2) for side in sides)
+            return any(proofs) if (atom.op == "max") == (n > 0) else all(proofs)
+    least = _eliminate(index, ranges_of(axes), name, upper=False) if name in index.free else index
+    return least is not None and name not in least.free and _nonnegative(least, axes[:-1], cases)
+
+
+@lru_cache(maxsize=1 << 14)
+def _never_negative(index: Index, cases: int = 8 * _MOST_CASES) -> bool:
+    for atom, n in index.terms if cases else ():
         rest = index - atom.alone * n
         match atom:
             case ix.Extreme(op, left, right):
-                proofs = (_never_negative(rest + side * n) for side in (left, right))
+                proofs = (_never_negative(rest + side * n, cases // 2) for side in (left, right))
                 return any(proofs) if (op == "max") == (n > 0) else all(proofs)
             case ix.Quotient(dividend, divisor) if (by := divisor.value or 0) > 0:
                 # The quotient times `by` is in `dividend - by + 1 : dividend + 1`.
                 scaled = rest * by + (dividend - (by - 1) * (n > 0)) * n
-                if _never_negative(scaled + by - 1):
+                if _never_negative(scaled + by - 1, cases // 2):
                     return True
             case ix.Remainder(_, extent) | ix.Checked(_, extent) if n < 0:
-                return _never_negative(extent) and _never_negative(rest + (extent - 1) * n)
+                return _never_negative(extent) and _never_negative(rest + (extent - 1) * n, cases)
     return index.offset >= 0 and all(n > 0 and _is_natural(atom) for atom, n in index.terms)
 
 
@@ -115,6 +127,8 @@ def _is_natural(atom: Atom) -> bool:
             return _never_negative(dividend) and _never_negative(divisor)
         case ix.Remainder(_, divisor):
             return _never_negative(divisor)
+        case ix.Extreme(op, left, right):
+            return (any if op == "max" else all)(map(_never_negative, (left, right)))
     return isinstance(atom, ix.Size | ix.Checked)
 
 
@@ -138,6 +152,8 @@ class Tighten(Mutator):
                 if in_range(dividend - divisor * whole, divisor, self.ranges):
                     quotient = isinstance(atom, ix.Quotient)
                     return ix.constant(whole) if quotient else dividend - divisor * whole
+                if split := self._in_steps(dividend, divisor.value or 0):
+                    return split[isinstance(atom, ix.Remainder)]
             case ix.Extreme(op, left, right):
                 left, right = self.index(left), self.index(right)
                 for low, high in ((left, right), (right, left)):
@@ -146,6 +162,15 @@ class Tighten(Mutator):
             case ix.Checked(index, extent) if in_range(self.index(index), extent, self.ranges):
                 return self.index(index)
         return super().rewrite_atom(atom)
+
+    def _in_steps(self, dividend: Index, divisor: int) -> tuple[Index, Index] | None:
+        """Divides without the terms that never carry: for `j in 0:4`, `(4*i + j)//8` is `i//2`."""
+        for step in sorted({gcd(divisor, n) for _, n in dividend.terms} - {1}, reverse=True):
+            small = Index(tuple(t for t in dividend.terms if t[1] % step), dividend.offset % step)
+            if divisor > 0 and in_range(small, ix.constant(step), self.ranges):
+                quotient, remainder = divmod((dividend - small) // step, divisor // step)
+                return quotient, remainder * step + small
+        return None
 
     def rewrite_expr(self, node: Expr) -> Expr:
         if isinstance(node, ex.Reduce):

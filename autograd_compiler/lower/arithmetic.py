@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from autograd_compiler.ir.index import ZERO, Index, as_index, constant, maximum, minimum, var
-from autograd_compiler.ir.mutator import substitute_index
+from autograd_compiler.ir.index import ZERO, Index, as_index, maximum, minimum
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.lower.loops import (
-    LANE,
     REAL,
     TRUTH,
     Integer,
@@ -73,16 +71,6 @@ def sign_test(index: Index, equality: bool) -> Value:
     if left is ZERO:
         return compare("==" if equality else "<=", index.offset - index, index.offset)
     return compare("==" if equality else ">=", left, left - index)
-
-
-def along_lanes(index: Index) -> tuple[Index, Index] | None:
-    """The value in the first lane and the step to the next, if that step never changes."""
-    step = constant(index.coefficient(LANE))
-    if LANE in (index - step * var(LANE)).free:
-        first, second = (substitute_index(index, {LANE: constant(n)}) for n in (0, 1))
-        step = second - first
-    first = index - step * var(LANE)
-    return None if LANE in first.free else (first, step)
 
 
 def lane_numbers(lanes: int) -> Value:

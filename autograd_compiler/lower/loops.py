@@ -17,7 +17,6 @@ from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.node import Node
 from autograd_compiler.status import Status
 
-LANE = "lane'"  # the index that runs across a vector
 THREAD = "thread'"  # the number of the thread, inside a parallel loop
 
 

@@ -15,10 +15,8 @@ from collections.abc import Iterable, Iterator
 
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.index import Index, constant, var
-from autograd_compiler.ir.mutator import substitute_index
-from autograd_compiler.lower.arithmetic import along_lanes, clamp, spread
+from autograd_compiler.lower.arithmetic import clamp, spread
 from autograd_compiler.lower.loops import (
-    LANE,
     Cell,
     Effect,
     Element,
@@ -29,7 +27,7 @@ from autograd_compiler.lower.loops import (
     Value,
 )
 from autograd_compiler.lower.scope import Scope
-from autograd_compiler.schedule.facts import DEALT_STRIDES
+from autograd_compiler.schedule.lanes import DEALT_STRIDES, LANE, along_lanes, cycle
 
 
 class Memory:
@@ -58,7 +56,7 @@ class Memory:
         loaded: dict[Index, Value] = {}
         strided: dict[tuple[Index, Index], set[int]] = {}
         for offset in offsets:
-            if direct := self._direct(offset, self.count, self.lanes):
+            if direct := self._direct(offset):
                 loaded[offset] = direct
             elif line := along_lanes(offset):
                 first, step = line
@@ -78,27 +76,28 @@ class Memory:
             return self._call("load", cell)
         return self._call("load_first", cell, Integer(count))
 
-    def _direct(self, offset: Index, count: Index, lanes: int) -> Value | None:
-        """Loads `count` of at most `lanes` elements, if they are contiguous or come in a cycle."""
+    def _direct(self, offset: Index) -> Value | None:
         line = along_lanes(offset)
-        if line is None:
-            if lanes == 1 or lanes * max(DEALT_STRIDES) == self.lanes or count.value is None:
-                return None
-            halves = [
-                self._direct(
-                    substitute_index(offset, {LANE: 2 * var(LANE) + odd}),
-                    (count + 1 - odd) // 2,
-                    lanes // 2,
-                )
-                for odd in ((0, 1) if count.value > 1 else (0, 0))
+        if line and line[1].value == -1 and self.count.value == self.lanes:
+            return self._call("reverse", self._contiguous(line[0] - self.count + 1, self.count))
+        lines = cycle(offset, self.lanes)
+        if lines is None or len(lines) > max(self.count.value or 0, 1):
+            return None
+        period = len(lines)
+        return self._zip(
+            [
+                self._contiguous(first, (self.count + period - 1 - n) // period)
+                if step.value
+                else spread(Cell(self.buffer, first), self.lanes)
+                for n, (first, step) in enumerate(lines)
             ]
-            return self._call("zip_low", halves[0], halves[1]) if halves[0] and halves[1] else None
-        first, step = line
-        if step.value == 0:
-            return spread(Cell(self.buffer, first), self.lanes)
-        if step.value == -1 and count.value == self.lanes:
-            return self._call("reverse", self._contiguous(first - count + 1, count))
-        return self._contiguous(first, count) if step.value == 1 else None
+        )
+
+    def _zip(self, vectors: list[Value]) -> Value:
+        """Takes a lane from each of the vectors in turn."""
+        if len(vectors) == 1:
+            return vectors[0]
+        return self._call("zip_low", self._zip(vectors[::2]), self._zip(vectors[1::2]))
 
     def _dealt(self, first: Index, step: Index, length: int) -> list[Value]:
         span = (self.count - 1) * step + length

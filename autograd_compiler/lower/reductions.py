@@ -23,9 +23,7 @@ from autograd_compiler.lower.loops import (
     Variable,
 )
 from autograd_compiler.lower.scope import Scope
-
-SEARCHES = {"argmax": "max", "argmin": "min"}  # each finds that extreme as well
-LONGEST_SEARCH = 2**31 - 1  # positions must fit in a vector's lanes
+from autograd_compiler.schedule.facts import LONGEST_SEARCH, SEARCHES
 
 
 def combine(reduction: str, left: Value, right: Value) -> Value:
@@ -69,7 +67,7 @@ class Search(Fold):
 
     def __init__(self, scope: Scope, op: str, type: Type, strands: int, across: bool) -> None:
         super().__init__(scope, SEARCHES[op], type, strands, across)
-        self.type = Type(Kind.INTEGER, type.lanes)
+        self.type, self.has_nan = Type(Kind.INTEGER, type.lanes), scope.dtype != "int"
         self.places = [scope.declare("place", self.type) for _ in range(strands)]
 
     def add(self, strand: int, term: Value, position: Index) -> None:
@@ -77,7 +75,7 @@ class Search(Fold):
         best, where = self.pending.get(total, total), self.pending.get(place, place)
         # Written so that the first NaN wins, and then stays.
         beaten = operate("!", operate("<=" if self.op == "max" else ">=", term, best))
-        better = operate("&&", beaten, operate("==", best, best))
+        better = operate("&&", beaten, operate("==", best, best)) if self.has_nan else beaten
         here = spread(Integer(position), self.type.lanes)
         self.pending[place] = select(better, here, where)
         self.pending[total] = select(better, real(term), best)
@@ -91,7 +89,8 @@ class Search(Fold):
             never = Integer(constant(LONGEST_SEARCH))
             candidates: list[Value] = []
             for total, first in zip(self.totals, self.places, strict=True):
-                won = operate("||", operate("==", total, best), operate("!=", total, total))
+                won = operate("==", total, best)
+                won = operate("||", won, operate("!=", total, total)) if self.has_nan else won
                 exact = Operation("+", (first, lane_numbers(self.type.lanes)), self.type)
                 candidates.append(select(won, exact, never))
             place = reduce(lambda a, b: select(operate("<", a, b), a, b), candidates)

@@ -13,7 +13,6 @@ from autograd_compiler.ir.index import ZERO, Index, Size, Var, constant, var
 from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.program import fresh_name
 from autograd_compiler.lower.loops import (
-    LANE,
     Declare,
     For,
     If,
@@ -22,6 +21,7 @@ from autograd_compiler.lower.loops import (
     Value,
     Variable,
 )
+from autograd_compiler.schedule.lanes import LANE
 from autograd_compiler.schedule.plan import Tile
 
 
@@ -65,6 +65,7 @@ class Scope:
         self.block: list[Statement] = []
         self.known: dict[Hashable, Any] = {}  # what this block and those around it have computed
         self.counters = {**ranges, LANE: Axis(LANE, ZERO, constant(tile.lanes))}
+        self._tighten = Tighten(self.counters)
 
     def emit(self, statement: Statement) -> None:
         self.block.append(statement)
@@ -81,7 +82,9 @@ class Scope:
     def tighten(self, index: Index) -> Index:
         if all(isinstance(atom, Var | Size) for atom, _ in index.terms):
             return index
-        return Tighten(self.counters).index(index)
+        if self._tighten.ranges is not self.counters:
+            self._tighten = Tighten(self.counters)
+        return self._tighten.index(index)
 
     @contextmanager
     def nested(self) -> Iterator[list[Statement]]:

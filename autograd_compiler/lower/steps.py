@@ -8,14 +8,12 @@ from operator import mul
 
 from autograd_compiler import limits
 from autograd_compiler.ir.bounds import Ranges, ranges_of
-from autograd_compiler.ir.expr import TRUE, Axis, IndexValue, Reduce, Tensor, all_of, apply, within
+from autograd_compiler.ir.expr import TRUE, Axis, IndexValue, Tensor, all_of, apply, within
 from autograd_compiler.ir.index import ZERO, constant, maximum, product, size, var
-from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Program
-from autograd_compiler.lower.arithmetic import along_lanes, operate, real, spread, truth
+from autograd_compiler.lower.arithmetic import operate, real, spread, truth
 from autograd_compiler.lower.loops import (
     INTEGER,
-    LANE,
     Allocate,
     Assign,
     Block,
@@ -41,6 +39,7 @@ from autograd_compiler.lower.tiles import tiles
 from autograd_compiler.lower.values import Evaluator
 from autograd_compiler.lower.workspace import plan_workspace
 from autograd_compiler.schedule.facts import flat_offset
+from autograd_compiler.schedule.lanes import LANE, along_lanes
 from autograd_compiler.schedule.plan import Branch, Loop, Nest, Schedule, Step, Store, Tile, storage
 from autograd_compiler.status import Status
 
@@ -114,9 +113,7 @@ class _Lowering:
     def nest(self, nest: Nest, ranges: Ranges) -> Block:
         apart = nest.tile.vector is not None or bool(ranges)
         scope = Scope(nest.tile, ranges, self.dtype, {} if apart else self.names)
-        reductions = (node for node in walk(*nest.expressions) if isinstance(node, Reduce))
-        reduced = ranges_of(axis for node in reductions for axis in node.axes)
-        evaluator = Evaluator(scope, {**ranges, **ranges_of(nest.axes), **reduced})
+        evaluator = Evaluator(scope, {**ranges, **nest.ranges})
         for points in tiles(scope, nest.axes, [Point()], evaluator.index):
             if nest.guard is TRUE:
                 _store_all(evaluator, nest.stores, points)

@@ -13,9 +13,9 @@ from autograd_compiler.ir.bounds import nonnegative
 from autograd_compiler.ir.expr import Axis
 from autograd_compiler.ir.index import ZERO, Index, constant, maximum, minimum, var
 from autograd_compiler.lower.arithmetic import compare
-from autograd_compiler.lower.loops import LANE
 from autograd_compiler.lower.scope import Point, Scope, group_by
 from autograd_compiler.schedule.facts import possible_values
+from autograd_compiler.schedule.lanes import LANE
 
 Resolve = Callable[[Index, Point], Index]
 

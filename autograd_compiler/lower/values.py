@@ -22,7 +22,6 @@ from autograd_compiler.ir.mutator import Substitute
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.lower.arithmetic import (
-    along_lanes,
     compare,
     first_lanes,
     lane_numbers,
@@ -35,10 +34,10 @@ from autograd_compiler.lower.arithmetic import (
 )
 from autograd_compiler.lower.loops import (
     INTEGER,
-    LANE,
     TRUTH,
     Assign,
     Cell,
+    Effect,
     Element,
     Fail,
     If,
@@ -49,18 +48,22 @@ from autograd_compiler.lower.loops import (
     Statement,
     Type,
     Value,
+    Variable,
 )
 from autograd_compiler.lower.memory import Memory
-from autograd_compiler.lower.reductions import LONGEST_SEARCH, SEARCHES, Fold, Search
+from autograd_compiler.lower.reductions import Fold, Search
 from autograd_compiler.lower.scope import Point, Scope, group_by
 from autograd_compiler.lower.tiles import tiles
 from autograd_compiler.schedule.facts import (
     LAZY_OPS,
+    LONGEST_SEARCH,
+    SEARCHES,
     can_fail,
     flat_offset,
     is_safe,
     outer_reductions,
 )
+from autograd_compiler.schedule.lanes import LANE, along_lanes
 from autograd_compiler.status import Status
 
 SHORT_SUM = 256  # a scalar sum of more terms than this is kept in a wider type
@@ -94,7 +97,12 @@ class Evaluator:
 
     def index(self, index: Index, point: Point) -> Index:
         """An index in terms of the loops' counters, after any reads and checks that it needs."""
-        return self.scope.tighten(_Resolve(self, point).index(index))
+        resolve = _Resolve(self, point)
+        resolved = self.scope.tighten(resolve.index(index))
+        for variable in resolve.declared:
+            if variable.name not in resolved.free:  # clamped to one value, say
+                self.scope.emit(Effect(Operation("discard", (variable,), INTEGER)))
+        return resolved
 
     def each_lane(self, point: Point, action: Callable[[Point], None]) -> None:
         scalar = Point(point.values)
@@ -329,6 +337,7 @@ class _Resolve(Substitute):
     def __init__(self, evaluator: Evaluator, point: Point) -> None:
         super().__init__(point.values)
         self.evaluator, self.point = evaluator, point
+        self.declared: list[Variable] = []
 
     def rewrite_atom(self, atom: ix.Atom) -> Index:
         if not (isinstance(atom, ix.Lookup) or can_fail(atom, False)):
@@ -346,7 +355,8 @@ class _Resolve(Substitute):
             (value,) = evaluator.values(atom.value, [self.point])
             if value.type != INTEGER:
                 value = Operation("to_index", (real(value),), INTEGER)
-            return var(evaluator.scope.declare("at", INTEGER, value).name)
+            self.declared.append(evaluator.scope.declare("at", INTEGER, value))
+            return var(self.declared[-1].name)
         if isinstance(atom, ix.Checked):
             index, extent = self.index(atom.index), self.index(atom.extent)
             outside = operate("||", compare("<", index, 0), compare(">=", index, extent))

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import Ranges, in_range, ranges_of
-from autograd_compiler.ir.expr import Apply, Const, Expr, Read, Reduce
+from autograd_compiler.ir.expr import Apply, Const, Expr, Read, Reduce, conjuncts
 from autograd_compiler.ir.index import ZERO, Index
 from autograd_compiler.ir.node import Node, walk
 
 LAZY_OPS = ("select", "&&", "||")  # these always evaluate their first argument, and only that
 INTEGER_DIVISIONS = ("//", "%", "truncating_divide")
-DEALT_STRIDES = (2, 4, 8)  # a vector with one of these is dealt out of contiguous loads
+SEARCHES = {"argmax": "max", "argmin": "min"}  # each finds that extreme as well
+LONGEST_SEARCH = 2**31 - 1  # positions must fit in a vector's lanes
 
 
 def flat_offset(read: Read) -> Index:
@@ -58,6 +59,19 @@ def outer_reductions(*values: Expr, lazy_too: bool = False) -> Iterator[Reduce]:
             yield node
         elif isinstance(node, Apply):
             stack += reversed(node.args if lazy_too or node.op not in LAZY_OPS else node.args[:1])
+
+
+def guard_of(total: Reduce) -> tuple[list[Expr], Expr]:
+    """The conditions and the term of `sum(select(conditions, term, 0))`. Others have none."""
+    match total:
+        case Reduce("sum", _, Apply("select", (condition, term, Const(0.0)))):
+            return conjuncts(condition), term
+    return [], total.body
+
+
+def is_open(extent: Index) -> bool:
+    """Whether an extent is up to the caller, and no block has bounded it yet."""
+    return extent.value is None and not extent.free
 
 
 def possible_values(extent: Index) -> set[int] | None:

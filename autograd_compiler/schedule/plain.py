@@ -8,12 +8,12 @@ from math import inf
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.bounds import Tighten, ranges_of
-from autograd_compiler.ir.expr import NOUGHT, Apply, Axis, Constraint, Expr, Reduce, Tensor
+from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr, Reduce, Tensor
 from autograd_compiler.ir.index import ZERO, Index, var
 from autograd_compiler.ir.mutator import Mutator, Replace, Substitute, substitute
 from autograd_compiler.ir.printer import print_statement
 from autograd_compiler.ir.program import Definition, Program, Scan, fresh_name
-from autograd_compiler.schedule.facts import outer_reductions
+from autograd_compiler.schedule.facts import guard_of, outer_reductions
 from autograd_compiler.schedule.plan import Loop, Nest, Schedule, Step, Store, rewrite
 from autograd_compiler.schedule.rolling import roll
 
@@ -73,14 +73,11 @@ class _Planner:
 
 def _scatter(axes: tuple[Axis, ...], target: ex.Read, value: Expr) -> Nest | None:
     """Runs `dE[v,d] = sum[n](select(ids[n] == v, x, 0))` as `dE[ids[n],d] += x`, if it is one."""
-    match value:
-        case Reduce("sum", summed, Apply("select", (condition, term, ex.Const(0.0)))):
-            pass
-        case _:
-            return None
+    if not isinstance(value, Reduce):
+        return None
+    summed, (conditions, term) = value.axes, guard_of(value)
     bounding = frozenset().union(*(axis.free for axis in summed))
     own = {axis.name: axis for axis in axes if axis.name not in bounding}
-    conditions = ex.conjuncts(condition)
     solved: set[str] = set()
     for position in range(len(conditions)):
         solution = _solution(conditions[position], own, {axis.name for axis in summed})

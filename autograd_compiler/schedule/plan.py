@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from autograd_compiler.ir.expr import TRUE, Axis, Expr, Read, Tensor
+from autograd_compiler.ir.bounds import ranges_of
+from autograd_compiler.ir.expr import TRUE, Axis, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.node import Node, walk
@@ -50,7 +51,7 @@ class Tile:
         return self.counts.get(name, 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Nest:
     """Makes its stores at every point of the axes where the guard holds.
 
@@ -68,6 +69,12 @@ class Nest:
         return self.guard, *(part for store in self.stores for part in (store.value, store.target))
 
     @cached_property
+    def ranges(self) -> dict[str, Axis]:
+        """Every axis of the nest: its own, then its reductions', each after any that it uses."""
+        reductions = (node for node in walk(*self.expressions) if isinstance(node, Reduce))
+        return ranges_of((*self.axes, *(axis for node in reductions for axis in node.axes)))
+
+    @cached_property
     def reads(self) -> tuple[Read, ...]:
         roots: list[Node] = [*self.axes, self.guard]
         roots += [part for s in self.stores for part in (s.value, *s.target.subscripts)]
@@ -78,7 +85,7 @@ class Nest:
         return tuple(store.target for store in self.stores)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Loop:
     """Runs the steps at each point of the axes. Its tensors live for one iteration."""
 

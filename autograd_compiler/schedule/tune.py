@@ -1,9 +1,98 @@
-"""Tunes a plain schedule."""
+"""From the plain schedule to a fast one: merge siblings, fuse groups, then schedule each nest."""
 
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+from autograd_compiler.ir.index import Size
+from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Program
 from autograd_compiler.options import Options
-from autograd_compiler.schedule.plan import Schedule
+from autograd_compiler.schedule.blocking import is_bare_reduction
+from autograd_compiler.schedule.cutting import cut, reduces_over
+from autograd_compiler.schedule.fusion import Fusion, Group
+from autograd_compiler.schedule.narrow import narrow_positions
+from autograd_compiler.schedule.plain import plain_schedule
+from autograd_compiler.schedule.plan import (
+    Loop,
+    Nest,
+    Schedule,
+    Step,
+    Storage,
+    nests,
+    storage,
+    touched,
+    written,
+)
+from autograd_compiler.schedule.profile import Profile
+from autograd_compiler.schedule.siblings import merge_siblings
+from autograd_compiler.schedule.single import schedule_nests
+from autograd_compiler.schedule.site import Site, Tuning
+from autograd_compiler.schedule.staging import stage_result
+
+TYPICAL_ELEMENTS = 1 << 20  # of a tensor whose sizes are unknown
+TYPICAL_TAPS = 3
 
 
-def tune(schedule: Schedule, program: Program, options: Options) -> Schedule:
-    return schedule
+def tuned_schedule(program: Program, options: Options) -> Schedule:
+    plain = narrow_positions(plain_schedule(program))
+    random = None if options.seed is None else Random(options.seed)
+    sizes = _typical_sizes(program, plain) | dict(options.estimates)
+    site = Site(Tuning(options.target, options.dtype, sizes, random, set(plain.techniques)))
+    site.tensors = {storage(tensor): tensor for tensor in plain.tensors}
+    _schedule(site, merge_siblings(plain.steps))
+    return Schedule((*site.steps,), (*site.tensors.values(),), frozenset(site.tuning.techniques))
+
+
+def _schedule(site: Site, steps: Sequence[Step]) -> None:
+    users = Counter(key for step in steps for key in touched(step))
+    for group in Fusion(site, steps).groups(steps):
+        first = group.steps[0]
+        if group.cuts:
+            inside = Counter(key for step in group.steps for key in touched(step))
+            _fuse(site, group, {key for key, count in inside.items() if count == users[key]})
+        elif isinstance(first, Loop):
+            with site.loop(first.axes, written(first)) as body:
+                _schedule(body, first.steps)
+        else:
+            schedule_nests(site, [first])
+
+
+def _fuse(site: Site, group: Group, local: set[Storage]) -> None:
+    site.tuning.techniques.add("fusion")
+    steps, cuts, finishes = list(group.steps), group.cuts, []
+    for n, nest in enumerate(steps):
+        summed = isinstance(nest, Nest) and any(
+            reduces_over(nest, name := each.indices[nest]) and name in Profile(nest, site).summed
+            for each in cuts
+        )
+        if isinstance(nest, Nest) and summed and not is_bare_reduction(Profile(nest, site)):
+            local -= touched(nest)
+            steps[n], finish = stage_result(site, nest)
+            finishes.append(finish)
+            cuts = [replace(c, indices={**c.indices, steps[n]: c.indices[nest]}) for c in cuts]
+    cut(site, steps, cuts, group.parallel, _schedule, schedule_nests, local)
+    schedule_nests(site, finishes)
+
+
+def _typical_sizes(program: Program, plain: Schedule) -> dict[str, int]:
+    """A guess at each run-time size: the more axes a tensor has, the shorter each tends to be."""
+    sizes = dict.fromkeys(program.sizes, TYPICAL_ELEMENTS)
+    for tensor in program.tensors:
+        for node in walk(*tensor.shape):
+            if isinstance(node, Size):
+                side = 1 << round(TYPICAL_ELEMENTS.bit_length() / len(tensor.shape) - 0.5)
+                sizes[node.name] = min(sizes[node.name], max(side, 16))
+    for nest in nests(plain.steps):
+        own = {axis.name for axis in nest.axes}
+        for subscript in (subscript for read in nest.reads for subscript in read.subscripts):
+            window = (
+                sorted(subscript.free & nest.ranges.keys() - own) if subscript.free & own else []
+            )
+            for name in window:
+                if isinstance(size := nest.ranges[name].stop.atom, Size):
+                    sizes[size.name] = TYPICAL_TAPS
+    return sizes

@@ -1,0 +1,98 @@
+"""Guards as padding. A guard costs a test for each term, and padding only a copy of the operand."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import reduce
+from math import isfinite
+from operator import mul
+
+from autograd_compiler.ir import expr as ex
+from autograd_compiler.ir import index as ix
+from autograd_compiler.ir.bounds import Ranges
+from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, Read, Reduce
+from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.node import Node, walk
+from autograd_compiler.passes.terms import factors
+from autograd_compiler.schedule.facts import guard_of, is_safe
+
+
+@dataclass(frozen=True)
+class Padded:
+    """`select(guard, read, fill)`, where the guard only keeps each subscript within limits."""
+
+    node: Expr
+    read: Read
+    fill: Const
+    starts: tuple[tuple[int, Index], ...]  # an axis of the tensor, and its first subscript
+    stops: tuple[tuple[int, Index], ...]
+    condition: Expr  # the part of the guard that is the same throughout the nest
+
+
+def as_padded(node: Expr, inner: Collection[str]) -> Padded | None:
+    """Reads a guard as limits that do not move with the `inner` indices, if it can be."""
+    match node:
+        case Apply("select", (guard, Read() as read, Const() as fill)) if is_regular(node):
+            starts, stops, constant = [], [], []
+        case _:
+            return None
+    for part in ex.conjuncts(guard):
+        if not isinstance(part, Constraint):
+            return None
+        if part.free.isdisjoint(inner):
+            constant.append(part)
+            continue
+        for axis, subscript in enumerate(() if part.equality else read.subscripts):
+            if (start := subscript - part.index).free.isdisjoint(inner):
+                starts.append((axis, start))
+                break
+            if (last := part.index + subscript).free.isdisjoint(inner):
+                stops.append((axis, last + 1))
+                break
+        else:
+            return None
+    return Padded(node, read, fill, tuple(starts), tuple(stops), ex.all_of(constant))
+
+
+def is_regular(node: Node) -> bool:
+    """Whether every subscript and limit in the node is known without data, and needs no check."""
+    return not any(
+        isinstance(part, ix.Lookup | ix.Checked) or isinstance(part, Read) and part.tensor.integer
+        for part in walk(node)
+    )
+
+
+def pad_factors(total: Reduce, ranges: Ranges) -> tuple[Reduce, Read | None] | None:
+    """Turns `sum(select(0 <= h-r < P, dY[h-r] * F[r], 0))` into `sum(pad(dY[h-r], 0) * F[r])`.
+
+    Also gives the factor that now meets zeros, if there is one. The two sums are the same only
+    while it is finite.
+    """
+    guards, term = guard_of(total)
+    parts = factors(term)
+    reads = [part for part in parts if not (isinstance(part, Const) and isfinite(part.value))]
+    if not all(isinstance(read, Read) and is_regular(read) for read in reads):
+        return None
+    limits = [g for g in guards if isinstance(g, Constraint) and not g.equality and is_regular(g)]
+    own = {
+        read: [g for g in limits if any(g.free and g.free == s.free for s in read.subscripts)]
+        for read in reads
+        if isinstance(read, Read)
+    }
+    moved = {guard for guards in own.values() for guard in guards}
+    exposed = [read for read in reads if isinstance(read, Read) and len(own[read]) < len(moved)]
+    if not moved or len(exposed) > 1 or exposed and len(parts) > len(reads):
+        return None
+    if not all(_inside(read, own[read], ranges) for read in own):
+        return None
+    padded = [ex.select(ex.all_of(own[p]), p, 0.0) if isinstance(p, Read) else p for p in parts]
+    left = ex.all_of(guard for guard in guards if guard not in moved)
+    body = ex.select(left, reduce(mul, padded), 0.0)
+    return total.replace(body=body), exposed[0] if exposed else None
+
+
+def _inside(read: Read, guards: list[Expr], ranges: Ranges) -> bool:
+    from autograd_compiler.passes.guards import reads_in_range
+
+    return is_safe(read, ranges, False) or reads_in_range(read, guards, ranges)

@@ -1,0 +1,232 @@
+"""A nest in plain numbers: what it computes and touches, and how often. Every choice reads this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, prod
+
+from autograd_compiler.ir import index as ix
+from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, IndexValue, Read, Reduce
+from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.node import Node
+from autograd_compiler.ir.ops import OPS
+from autograd_compiler.schedule.facts import SEARCHES, is_safe, outer_reductions
+from autograd_compiler.schedule.padding import Padded, as_padded
+from autograd_compiler.schedule.plan import Nest
+from autograd_compiler.schedule.site import Site
+
+Region = tuple[str, ...]  # the indices whose loops are around something, outermost first
+_UNKNOWN = 1 << 20  # the slope of a subscript that comes from data
+
+
+@dataclass(frozen=True)
+class Dimension:
+    slopes: dict[str, float]  # how far the subscript moves for a step of each index
+    reaches: dict[str, int]  # the furthest that it moves, for an index that wraps around
+    extent: int
+    stride: int  # in elements
+
+    def width(self, counts: Mapping[str, int]) -> float:
+        """How many subscripts there are over a box of points."""
+        span, points = 1.0, 1
+        for name, slope in self.slopes.items():
+            span += min(slope * (counts.get(name, 1) - 1), self.reaches.get(name, inf))
+            points *= counts.get(name, 1)
+        return min(span, points, self.extent)
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    read: Read  # or, for a store, the target
+    region: Region
+    dimensions: tuple[Dimension, ...]
+    padded: Padded | None = None
+    guarded: bool = False  # whether a condition other than its padding must hold first
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(name for dimension in self.dimensions for name in dimension.slopes)
+
+    def elements(self, counts: Mapping[str, int]) -> float:
+        return prod(dimension.width(counts) for dimension in self.dimensions)
+
+    def run(self, counts: Mapping[str, int]) -> float:
+        """The length, in elements, of the contiguous pieces that a box of points touches."""
+        run = 1.0
+        for dimension in reversed(self.dimensions):
+            run *= (width := dimension.width(counts))
+            if width * max(dimension.slopes.values(), default=1) < dimension.extent:
+                break
+        return run
+
+    def stride(self, name: str) -> float:
+        return sum(d.slopes.get(name, 0) * d.stride for d in self.dimensions)
+
+
+@dataclass(frozen=True)
+class Work:
+    node: Expr
+    names: frozenset[str]
+    region: Region
+    cost: float  # in vector instructions
+
+
+class Profile:
+    def __init__(self, nest: Nest, site: Site) -> None:
+        self.nest, self.site = nest, site
+        self.ranges = {**site.ranges, **nest.ranges}
+        self.extents = {name: max(1, self.estimate(a.extent)) for name, a in nest.ranges.items()}
+        self.own: Region = tuple(axis.name for axis in nest.axes)
+        self.loads: list[Access] = []
+        self.work: list[Work] = []
+        self.reductions: list[tuple[Reduce, Region]] = []
+        self._seen: set[tuple[Node, Region]] = set()
+        self._visit(nest.guard, self.own, False)
+        for store in nest.stores:
+            for part in (store.value, *store.target.subscripts):
+                self._visit(part, self.own, False)
+        self.stores = [self._access(store.target, self.own) for store in nest.stores]
+
+    @cached_property
+    def main(self) -> list[Reduce]:
+        """The reductions that may be blocked or computed apart: the largest outer ones."""
+        values = [store.value for store in self.nest.stores]
+        certain = list(outer_reductions(*values))
+        free = [
+            node
+            for node in outer_reductions(*values, lazy_too=True)
+            if node in certain or is_safe(node, self.ranges, self.site.tuning.dtype == "int")
+        ]
+        largest = max(free, key=lambda n: self.points(a.name for a in n.axes), default=None)
+        return [node for node in free if largest and node.axes == largest.axes]
+
+    @cached_property
+    def summed(self) -> Region:
+        return tuple(axis.name for axis in self.main[0].axes) if self.main else ()
+
+    @cached_property
+    def bounding(self) -> frozenset[str]:
+        """The indices on which another's range depends."""
+        return frozenset().union(*(axis.free for axis in self.nest.ranges.values()))
+
+    @cached_property
+    def colliding(self) -> Region:
+        """The nest's own indices along which two points may have one target, as in a scatter."""
+        return tuple(
+            name
+            for name in self.own
+            if not all(
+                not store.reduction or separates(store.target, name, self.own)
+                for store in self.nest.stores
+            )
+        )
+
+    @cached_property
+    def cycles(self) -> float:
+        """A rough time for the whole nest, for choices that come before its tile."""
+        work = sum(item.cost * self.points(item.region) for item in self.work)
+        moved = sum(access.elements(self.extents) for access in self.loads + self.stores)
+        return (work / 2 + 2 * moved) / self.site.tuning.lanes
+
+    def uses(self, access: Access) -> float:
+        """How many points use each element."""
+        return self.points(access.region) / access.elements(self.extents)
+
+    def points(self, names: Iterable[str]) -> int:
+        return prod(self.extents[name] for name in names)
+
+    def estimate(self, index: Index, upper: bool = True) -> int:
+        """A typical largest (or smallest) value."""
+        return index.offset + sum(n * self._estimate(a, upper == (n > 0)) for a, n in index.terms)
+
+    def _estimate(self, atom: ix.Atom, upper: bool) -> int:
+        match atom:
+            case ix.Size(name):
+                return self.site.tuning.sizes[name]
+            case ix.Var(name):
+                axis = self.ranges[name]
+                return self.estimate(axis.stop - 1 if upper else axis.start, upper)
+            case ix.Quotient(dividend, divisor):
+                return self.estimate(dividend, upper) // max(1, self.estimate(divisor))
+            case ix.Remainder(_, extent) | ix.Checked(_, extent):
+                return self.estimate(extent) - 1 if upper else 0
+            case ix.Product(factors):
+                return prod(self._estimate(factor, upper) for factor in factors)
+            case ix.Extreme(op, left, right):
+                sides = self.estimate(left, upper), self.estimate(right, upper)
+                return min(sides) if op == "min" else max(sides)
+        return 16 if upper else 0
+
+    def _slopes(self, index: Index) -> dict[str, float]:
+        slopes: dict[str, float] = {}
+        for atom, n in index.terms:
+            for name in sorted(atom.free & self.extents.keys()):
+                slopes[name] = slopes.get(name, 0) + abs(n) * self._slope(atom, name)
+        return slopes
+
+    def _slope(self, atom: ix.Atom, name: str) -> float:
+        match atom:
+            case ix.Quotient(dividend, divisor):
+                return self._slopes(dividend).get(name, 1) / max(1, self.estimate(divisor))
+            case ix.Remainder(inner, _) | ix.Checked(inner, _):
+                return self._slopes(inner).get(name, 1)
+            case ix.Product(factors):
+                return prod(self._estimate(f, True) for f in factors if name not in f.free)
+        return _UNKNOWN if isinstance(atom, ix.Lookup) else 1
+
+    def _access(
+        self, read: Read, region: Region, padded: Padded | None = None, guarded: bool = False
+    ) -> Access:
+        extents = [max(1, self.estimate(extent)) for extent in read.tensor.shape]
+        dimensions = tuple(
+            Dimension(
+                self._slopes(subscript), _reaches(subscript), extents[n], prod(extents[n + 1 :])
+            )
+            for n, subscript in enumerate(read.subscripts)
+        )
+        return Access(read, region, dimensions, padded, guarded)
+
+    def _visit(self, node: Node, region: Region, guarded: bool, fused: bool = False) -> None:
+        if (node, region) in self._seen or isinstance(node, Const):
+            return
+        self._seen.add((node, region))
+        names = node.free & self.extents.keys()
+        if isinstance(node, Reduce):
+            inner = (*region, *(axis.name for axis in node.axes))
+            self.reductions.append((node, inner))
+            cost = 4 if node.op in SEARCHES else 1 if node.op in ("sum", "prod") else 2
+            self.work.append(Work(node, frozenset(names | {*inner[len(region) :]}), inner, cost))
+            self._visit(node.body, inner, guarded, fused=node.op == "sum")
+            return
+        if isinstance(node, Expr) and (padded := as_padded(node, self.nest.ranges)):
+            self.loads.append(self._access(padded.read, region, padded, guarded))
+            return
+        if isinstance(node, Read):
+            self.loads.append(self._access(node, region, None, guarded))
+        elif isinstance(node, Constraint | IndexValue):
+            self.work.append(Work(node, frozenset(names), region, 3))
+        elif isinstance(node, Apply):
+            cost = 0 if fused and node.op == "*" else OPS[node.op].cost
+            self.work.append(Work(node, frozenset(names), region, cost))
+        op = node.op if isinstance(node, Apply) else ""
+        for n, child in enumerate(node.children if not isinstance(node, Read) else node.subscripts):
+            self._visit(child, region, guarded or op == "select" and n > 0, op in ("+", "-"))
+
+
+def _reaches(index: Index) -> dict[str, int]:
+    return {
+        name: abs(n) * (atom.divisor.offset - 1)
+        for atom, n in index.terms
+        if isinstance(atom, ix.Remainder) and atom.divisor.value
+        for name in atom.free - (index - atom.alone * n).free
+    }
+
+
+def separates(access: Read, name: str, own: Iterable[str]) -> bool:
+    """Whether the index has a subscript to itself, so that its values reach different elements."""
+    return any(
+        s.coefficient(name) and (s - ix.var(name) * s.coefficient(name)).free.isdisjoint(own)
+        for s in access.subscripts
+    )

@@ -1,0 +1,122 @@
+"""Schedules one nest: its tile, then its blocks, then the stages that the tile wants."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from autograd_compiler.ir import expr as ex
+from autograd_compiler.ir.expr import Expr, Read, Reduce
+from autograd_compiler.ir.mutator import Mutator, Replace
+from autograd_compiler.schedule.blocking import Blocking, is_bare_reduction
+from autograd_compiler.schedule.cost import Choice
+from autograd_compiler.schedule.cutting import Cut, cut
+from autograd_compiler.schedule.padding import pad_factors
+from autograd_compiler.schedule.plan import Branch, Nest, Step, Store, Tile, rewrite_nest
+from autograd_compiler.schedule.profile import Profile
+from autograd_compiler.schedule.reindex import normalise, split_residues
+from autograd_compiler.schedule.site import Site
+from autograd_compiler.schedule.staging import far_operands, fill, stage_operands, stage_result
+from autograd_compiler.schedule.tiling import choose_tile
+
+
+def schedule_nests(site: Site, steps: Sequence[Step]) -> None:
+    for nest in steps:
+        assert isinstance(nest, Nest)
+        schedule_nest(site, nest)
+
+
+def schedule_nest(site: Site, nest: Nest) -> None:
+    nest = normalise(nest, site.ranges)
+    if nest.guard is ex.FALSE or any(
+        a.stop.value is not None and a.stop.value <= 0 for a in nest.axes
+    ):
+        return
+    profile = Profile(nest, site)
+    padded = {node: form for node in profile.main if (form := pad_factors(node, profile.ranges))}
+    fast = rewrite_nest(nest, Replace({node: total for node, (total, _) in padded.items()}))
+    exposed = [read for _, read in padded.values() if read and site.tuning.dtype != "int"]
+    if not exposed:
+        _schedule(site, fast)
+        return
+    finite = ex.all_of(_is_finite(site, read) for read in exposed)
+    arm = Site(site.tuning, site)
+    _schedule(arm, fast)
+    site.tensors |= arm.tensors
+    site.steps.append(Branch(finite, tuple(arm.steps), (nest,)))
+
+
+def _is_finite(site: Site, read: Read) -> Expr:
+    """Whether all of the read's tensor is finite, which is found as seldom as it changes."""
+    while site.parent and not site.changes(read.tensor):
+        site = site.parent
+    key = "finite", read.tensor
+    if key not in site.staged:
+        site.staged[key] = flag = site.temporary(read.tensor, "poison", ())
+        whole = fill(read.tensor, ex.NOUGHT)
+        poison = whole.stores[0].target * 0.0  # NaN, unless the element is finite
+        total = Reduce("sum", whole.axes, poison) if whole.axes else poison
+        schedule_nest(site, Nest((), (Store(flag[()], total),)))
+    return ex.apply("==", site.staged[key][()], 0.0)
+
+
+def _schedule(site: Site, nest: Nest) -> None:
+    dense, periods = split_residues(nest, site.ranges)
+    profile = Profile(dense, site)
+    choice = far_operands(profile, choose_tile(profile))
+    profile = profile if dense is nest else Profile(nest, site)
+    blocking = Blocking(profile, choice, periods)
+    sizes, chunks = blocking.cut_sizes, blocking.chunks()
+    kept = [name for name in blocking.kept if name in sizes]
+    reduced = [name for name in blocking.reduced if name in sizes]
+    vector = choice.tile.vector
+    summed = any(name in profile.summed for name in reduced)
+    apart = choice.staged_result or summed and not is_bare_reduction(profile)
+
+    def in_blocks(site: Site, nest: Nest, names: list[str], inside: partial[None]) -> None:
+        cuts = [Cut({nest: n}, nest.ranges[n].stop, sizes[n], chunks.get(n, 1)) for n in names]
+        parallel = not site.threaded and (blocking.wanted > 1 or bool(blocking.unknown & {*kept}))
+        parallel &= any(name in kept or name in chunks for name in names)
+        cut(site, [nest], cuts, parallel, lambda s, steps: inside(s, *steps), schedule_nests)
+
+    def with_result(site: Site, nest: Nest, names: list[str]) -> None:
+        """Computes the reductions in blocks of `names`, and then whatever uses them."""
+        finish = None
+        if apart:
+            nest, finish = stage_result(site, nest, vector, periods.get(vector or "", 1))
+        in_blocks(site, nest, names, partial(_finish, choice=choice))
+        schedule_nests(site, [finish] if finish else [])
+
+    if chunks:
+        with_result(site, nest, kept + reduced)
+    else:
+        in_blocks(site, nest, kept, partial(with_result, names=reduced))
+
+
+def _finish(site: Site, nest: Nest, choice: Choice) -> None:
+    nest, _ = split_residues(nest, site.ranges)
+    nest = stage_operands(site, nest, choice, schedule_nest) if choice.staged else nest
+    tile = choice.tile
+    if tile.vector not in nest.ranges:
+        tile = Tile(tile.counts)
+    nest = rewrite_nest(nest, _VectorInnermost(tile.vector))
+    axes = tuple(sorted(nest.axes, key=lambda axis: axis.name == tile.vector))
+    counts = {name: count for name, count in tile.counts.items() if name in nest.ranges}
+    if any((nest.ranges[name].extent % count).value != 0 for name, count in counts.items()):
+        site.tuning.techniques.add("remainder tile")
+    site.steps.append(replace(nest, axes=axes, tile=replace(tile, counts=counts)))
+
+
+class _VectorInnermost(Mutator):
+    def __init__(self, vector: str | None) -> None:
+        super().__init__()
+        self.vector = vector
+
+    def rewrite_expr(self, node: Expr) -> Expr:
+        node = super().rewrite_expr(node)
+        if isinstance(node, Reduce):
+            return Reduce(
+                node.op, (*sorted(node.axes, key=lambda a: a.name == self.vector),), node.body
+            )
+        return node

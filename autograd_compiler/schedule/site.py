@@ -1,0 +1,88 @@
+"""A schedule under construction: the place where steps are being added, and the loops around it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from random import Random
+
+from autograd_compiler.ir.bounds import Tighten, bound, ranges_of
+from autograd_compiler.ir.expr import Axis, Tensor
+from autograd_compiler.ir.index import Index, maximum
+from autograd_compiler.ir.program import fresh_name
+from autograd_compiler.schedule.plan import Loop, Step, Storage, storage
+from autograd_compiler.target import ELEMENT_BYTES, Target
+
+
+@dataclass
+class Tuning:
+    """What holds for a whole schedule."""
+
+    target: Target
+    dtype: str
+    sizes: dict[str, int]  # a typical value for each run-time size
+    random: Random | None
+    techniques: set[str] = field(default_factory=set)
+    names: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def element_bytes(self) -> int:
+        return ELEMENT_BYTES[self.dtype]
+
+    @property
+    def lanes(self) -> int:
+        return self.target.vector_bytes // self.element_bytes
+
+    def noise(self) -> float:
+        """A factor on any estimate: 1, unless a test wants some other legal schedule."""
+        return self.random.lognormvariate(0, 1.5) if self.random else 1.0
+
+
+class Site:
+    def __init__(
+        self, tuning: Tuning, parent: Site | None = None, axes: Iterable[Axis] = ()
+    ) -> None:
+        self.tuning, self.parent, self.axes = tuning, parent, tuple(axes)
+        self.ranges: dict[str, Axis] = (parent.ranges if parent else {}) | ranges_of(self.axes)
+        self.threaded: bool = parent is not None and parent.threaded  # inside a parallel loop
+        self.steps: list[Step] = []
+        self.tensors: dict[Storage, Tensor] = {}
+        self.written: set[Storage] = set()  # the outer tensors that change inside this loop
+        self.staged: dict[Hashable, Tensor] = {}
+
+    def temporary(self, source: Tensor, role: str, shape: Iterable[Index]) -> Tensor:
+        name = f"{source.name.partition(chr(39))[0]}'{role}"
+        self.tuning.names[name] = count = self.tuning.names.get(name, 0) + 1
+        tensor = Tensor(name if count == 1 else f"{name}{count}", tuple(shape))
+        self.tensors[storage(tensor)] = tensor
+        return tensor
+
+    def room(self, extent: Index, inner: Iterable[Axis] = ()) -> Index:
+        """Enough for an extent in any iteration. A temporary's shape depends on sizes alone."""
+        most = bound(extent, self.ranges | ranges_of(inner), upper=True)
+        assert most, extent
+        return Tighten({}).index(maximum(most, 0))
+
+    def counter(self, index: str, role: str, taken: Iterable[str] = ()) -> str:
+        """A name for a loop's counter that hides none around it."""
+        return fresh_name(f"{index}'{role}", {*self.ranges, *taken})
+
+    def changes(self, tensor: Tensor) -> bool:
+        return storage(tensor) in self.written or storage(tensor) in self.tensors
+
+    @contextmanager
+    def loop(
+        self, axes: Iterable[Axis], written: set[Storage], parallel: bool = False
+    ) -> Iterator[Site]:
+        """Gives the body of a new loop, and adds the loop here once that is complete."""
+        body = Site(self.tuning, self, axes)
+        if not body.axes:
+            yield self
+            return
+        body.written = written
+        body.threaded |= parallel
+        yield body
+        if parallel:
+            self.tuning.techniques.add("threads")
+        self.steps.append(Loop(body.axes, tuple(body.steps), parallel, (*body.tensors.values(),)))
