@@ -73,6 +73,7 @@ MEANINGS = {
     "Y[i] = x[i+1] - x[i]": np.diff(x),
     "Y[p] = x[p+r] * w[r]": np.correlate(x, w),
     "Y[p] = x[2*p+r] * w[r]": np.correlate(x, w)[::2],
+    "Y[i] = x[(i+i)//2] * w[i]": x[:3] * w,
     "Y[i] = x[i//2]": x.repeat(2),
     "Y[i] = x<N>[N-1-i]": x[::-1],
     "Y[i] = A<M,N>[i//N, i%N]": A.ravel(),
@@ -239,6 +240,11 @@ def test_sizes_are_bound_in_stages():
     assert program.sizes == ("N",) and not bind_sizes(program, {"N": 6}).requirements
     with pytest.raises(ArgumentError, match="this is 5 at i = 3, outside 0:5"):
         bind_sizes(program, {"N": 5})
+
+
+def test_a_fault_is_explained_while_other_sizes_are_open():
+    with pytest.raises(ArgumentError, match="this is -3 at i = 3"):
+        bind_sizes(read_program("C<M,N>[i,j] = A[i,j] * B[-i,j]"), {"M": 4})
 
 
 def test_sizes_are_solved_from_expressions():

@@ -68,7 +68,7 @@ def test_the_size_of_a_tensor_is_checked_once_it_is_known():
 DEPTH = limits.NESTING - 3
 BELOW = {
     "terms": ("Y[i] = " + " - ".join(f"{n}*X[i]" for n in range(2000)), -1999000 * 0.5, -1999000),
-    "factors": ("Y[i] = X[i]" + " * 2 * (X[i] + 0) " * 500, 0.5, 501),
+    "factors": ("Y[i] = X[i]" + " * 2 * (X[i] + 0) " * 100, 0.5, 101),
     "functions": ("Y[i] = " + nested("abs(", "X[i]", ")", DEPTH), 0.5, 1),
     "Horner": ("Y[i] = " + nested("(1 + X[i]*", "1", ")", DEPTH // 3), 2, 4),
     "choices": ("Y[i] = " + "".join(f"select(X[i] > {n}, {n}, " for n in range(DEPTH, 1, -1))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from autograd_compiler import limits
 from autograd_compiler.harness.reference import evaluate
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
@@ -23,7 +24,7 @@ from autograd_compiler.syntax import read_program
         "Y<H>[h] = select(0 <= h - r + 1 < H && (h - r)%2 == 0, X[0], 0.0)*W[r];",
         "Y[i] = select(2 <= i < 5 || i != 7, X[i], -inf);",
         "Y[i] = sum[j in 0:i + 1](X[i]*j) + max[j in 1:i](X[j]);",
-        "Y<4>[i] = X[3 - i] + X[i + 2*(i//2) + 1];",
+        "Y<4>[i] = X[3 - i] + X[2*(i//2) + i + 1];",
         "Y = a - (b - c) - a/(b*c) + (-a)**2 - a**(b + c) + (a**b)**c + a*(-b);",
         "Y = -a*b + 0.1 + 1e-30*pi - (-(a//b));",
         "Y[n] = E[ids[n], int(u[n]) + 1];",
@@ -86,6 +87,18 @@ def test_sums_that_share_a_name_but_not_a_range():
 def test_numbers_keep_every_bit(value):
     (got,) = read_back((X,), (Y,), Definition(Y, ("i",), X[[i]] * value))
     assert repr(got[0]) == repr(value)
+
+
+def test_shared_and_deep_parts_get_statements_of_their_own():
+    doubled = deep = X[[i]]
+    for _ in range(40):
+        doubled = doubled + doubled
+    for _ in range(limits.NESTING + 10):
+        deep = 1 - deep
+    limits.make_room(limits.NESTING)
+    definition = Definition(Y, ("i",), doubled + deep)
+    assert len(print_program(Program("f", ("N",), (X,), (Y,), (definition,)))) < 3000
+    assert read_back((X,), (Y,), definition) == [(x * 2**40 + x).tolist()]
 
 
 def test_latex():

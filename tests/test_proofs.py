@@ -48,7 +48,7 @@ def test_a_read_is_refused_exactly_when_it_escapes(seed):
     guard = draw.choice(["0 < 1", "0 < 1", *tests, " && ".join(tests[:2]), " || ".join(tests[::2])])
     text = f"Y<M>[i] = sum[j in 0:{stop}](select({guard}, X<N>[{subscript}], 0))"
     for m, n in [(1, 1), (3, 2), (4, 9), (6, 5), (2, 30)]:
-        points = [dict(i=i, j=j, N=n) for i in range(m) for j in range(holds(stop, i=i, M=m))]
+        points = [{"i": i, "j": j, "N": n} for i in range(m) for j in range(holds(stop, i=i, M=m))]
         reached = [holds(subscript, **point) for point in points if holds(guard, **point)]
         escapes = [value for value in reached if not 0 <= value < n]
         fixed = verdict(text.replace("M", str(m)).replace("N", str(n)), {})

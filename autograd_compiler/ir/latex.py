@@ -11,6 +11,7 @@ from autograd_compiler.ir.expr import Axis, Expr, Tensor
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.printer import Level, Printer, Text
 from autograd_compiler.ir.program import Definition, Program, Scan
+from autograd_compiler.ir.shortening import shortened
 
 _SYMBOLS = {
     "*": r" \cdot ",
@@ -38,7 +39,7 @@ _GREEK = {"alpha", "beta", "gamma", "delta", "epsilon", "eta", "theta", "lambda"
 def latex_program(program: Program) -> str:
     """An `aligned` environment, to stand in display maths."""
     printer = _Latex()
-    statements = notation.with_plain_names(program).statements
+    statements = notation.with_plain_names(shortened(program)).statements
     lines = [line for statement in statements for line in printer.statement(statement, ())]
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 

@@ -17,6 +17,7 @@ from autograd_compiler.ir.expr import Axis, Expr, Tensor
 from autograd_compiler.ir.index import Atom, Index
 from autograd_compiler.ir.points import sizes_in
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement
+from autograd_compiler.ir.shortening import shortened
 
 _WIDTH = 100
 _INDENT = "    "
@@ -48,7 +49,7 @@ _INFIX = {
 
 
 def print_program(program: Program) -> str:
-    program = notation.with_plain_names(program)
+    program = notation.with_plain_names(shortened(program))
     printer = Printer(reserved={*program.sizes, *notation.CONSTANTS})
     shapes = {tensor.name: tensor.shape for tensor in program.inputs}
     reshaped = {t.name for t in program.outputs if shapes.get(t.name, t.shape) != t.shape}
@@ -88,6 +89,7 @@ class Printer:
 
     def __init__(self, reserved: Container[str] = notation.CONSTANTS) -> None:
         self.reserved = reserved  # a scalar tensor with one of these names needs `<>`
+        self.texts: dict[Expr, Text] = {}
 
     def parameter(self, tensor: Tensor, needs_shape: bool) -> str:
         is_plain = not (tensor.shape or needs_shape or tensor.name in self.reserved)
@@ -116,7 +118,9 @@ class Printer:
         return f"{left} = {right};"
 
     def expr(self, node: Expr, least: int = Level.OR) -> str:
-        return self.bound_at(self.expr_text(node), least)
+        if node not in self.texts:
+            self.texts[node] = self.expr_text(node)
+        return self.bound_at(self.texts[node], least)
 
     def index(self, node: Index, least: int = Level.OR) -> str:
         return self.bound_at(self.index_text(node), least)
@@ -210,14 +214,15 @@ class Printer:
     def index_text(self, node: Index) -> Text:
         if isinstance(node.atom, ix.Checked):  # whoever reads the text puts the check back
             return self.index_text(node.atom.index)
-        terms = [(n < 0, self.multiple(atom, abs(n))) for atom, n in node.terms]
+        ordered = sorted(node.terms, key=lambda term: (not term[0].free, -abs(term[1])))
+        terms = [(n < 0, self.multiple(atom, abs(n))) for atom, n in ordered]
         if node.offset or not terms:
             terms.append((node.offset < 0, (str(abs(node.offset)), Level.ATOM)))
         # Something positive goes first: `3 - i`, not `-i + 3`.
         first = next((n for n, (negative, _) in enumerate(terms) if not negative), 0)
         negative, (text, level) = terms.pop(first)
         if negative:
-            plain = not node.terms or not isinstance(node.terms[0][0], ix.Quotient | ix.Remainder)
+            plain = not ordered or not isinstance(ordered[0][0], ix.Quotient | ix.Remainder)
             text = "-" + self.bound_at((text, level), Level.PRODUCT if plain else Level.ATOM)
             level = min(level, Level.SIGN)
         for negative, term in terms:

@@ -55,7 +55,7 @@ def check_length(index: Index, span: Span) -> None:
         if isinstance(node, ix.Lookup):
             return 1
         if isinstance(node, Index):  # a proof tries both sides of each `min` and `max` in a sum
-            cases = 2 ** max(sum(isinstance(atom, ix.Extreme) for atom, _ in node.terms) - 1, 0)
+            cases = 1 << max(sum(isinstance(atom, ix.Extreme) for atom, _ in node.terms) - 1, 0)
             return cases * sum(map(length, node.children))
         return max(1, sum(map(length, node.children)))
 

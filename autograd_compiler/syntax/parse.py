@@ -187,10 +187,10 @@ class _TreeBuilder(lark.visitors.Transformer_NonRecursive[Token, Any]):
         return tree.Group(self.span(*parts), (parts[1],))
 
     def signed(self, parts: list[Any]) -> Phrase:
-        sign = parts[0]
         operand: Phrase = parts[1]
-        op = "neg" if sign == "-" else "!"
-        return operand if sign == "+" else tree.Operator(self.span(*parts), (operand,), op)
+        if parts[0] == "+":
+            return operand
+        return tree.Operator(self.span(*parts), (operand,), "neg" if parts[0] == "-" else "!")
 
     negation = signed
 

@@ -7,12 +7,12 @@ subscripts; the axes that it subscripts bare on the right; the longest range tha
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autograd_compiler.errors import ProgramError
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
+from autograd_compiler.ir.bounds import ranges_of
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import BindSizes
 from autograd_compiler.ir.points import sizes_in
@@ -54,11 +54,9 @@ class _Use:
 
     @property
     def side(self) -> Side:
-        span = (
-            self.element.args[self.axis].span
-            if self.axis < len(self.element.args)
-            else self.element.span
-        )
+        span = self.element.span
+        if self.axis < len(self.element.args):
+            span = self.element.args[self.axis].span
         words = f"axis {self.axis} of `{self.variable.name}` has size ", self.extent
         return self.extent, (span, words)
 
@@ -73,7 +71,7 @@ class _Inference:
         self.loops: dict[Loop, str] = {}  # outermost first, each with a name of its own
         self.written: dict[Loop, list[_Use]] = defaultdict(list)
         self.bare: dict[Loop, list[_Use]] = defaultdict(list)
-        self.limiting: list[tuple[Index, _Use]] = []
+        self.limiting: dict[Loop, list[tuple[Index, _Use]]] = defaultdict(list)
         self.wanted: dict[Loop, tuple[Side, Need]] = {}  # by the callee
         self.results: list[tuple[Side, Side, Need]] = []
         for step in block.steps:
@@ -84,14 +82,14 @@ class _Inference:
             else:
                 self.collect_call(step)
         # In X[i+1] - X[i], the axis need only be long enough.
-        shifted = {
-            (name, use.variable, use.axis)
-            for subscript, use in self.limiting
-            for name in subscript.free
-            if subscript.bare is None
-        }
         for loop, uses in self.bare.items():
-            uses[:] = [u for u in uses if (self.loops[loop], u.variable, u.axis) not in shifted]
+            name = self.loops[loop]
+            shifted = {
+                (use.variable, use.axis)
+                for subscript, use in self.limiting[loop]
+                if name in subscript.free and not isinstance(use.element.args[use.axis], Counter)
+            }
+            uses[:] = [use for use in uses if (use.variable, use.axis) not in shifted]
 
     def enter(self, loops: tuple[Loop, ...]) -> None:
         for loop in loops:
@@ -126,11 +124,14 @@ class _Inference:
     def collect_read(self, element: Element, guarded: bool) -> None:
         for axis, term in enumerate(element.args):
             use, subscript = _Use(element, axis), self.index(term)
-            if subscript.bare is not None:
-                loop = next(loop for loop in term.free if self.loops[loop] == subscript.bare)
-                self.bare[loop].append(use)
+            if isinstance(term, Counter):
+                self.bare[term.loop].append(use)
             if not guarded:
-                self.limiting.append((subscript, use))
+                self.limit(subscript, use)
+
+    def limit(self, subscript: Index, use: _Use) -> None:
+        for loop in _with_bounds(use.element.args[use.axis].free):
+            self.limiting[loop].append((subscript, use))
 
     def collect_target(self, target: Element) -> None:
         axes = bare_axes(target.args)
@@ -139,7 +140,7 @@ class _Inference:
         for axis, term in enumerate(target.args):
             if axis not in axes.values():
                 self.collect(term, False)
-                self.limiting.append((self.index(term), _Use(target, axis)))
+                self.limit(self.index(term), _Use(target, axis))
                 self.shape_scatter(target, axis)
 
     def shape_scatter(self, target: Element, axis: int) -> None:
@@ -203,7 +204,12 @@ class _Inference:
         for loop in waiting:
             self.from_declared_output(loop)
         while waiting := [loop for loop in waiting if loop.extent is None]:
-            if not [loop for loop in waiting if self.from_bare_axes(loop)]:
+            settled = [loop for loop in waiting if self.from_bare_axes(loop)] or [
+                loop
+                for loop in waiting
+                if (self.from_bare_axes(loop) if self.bare[loop] else self.from_fit(loop, True))
+            ]
+            if not settled:
                 self.from_last_resort(waiting)
 
     def from_declared_output(self, loop: Loop) -> None:
@@ -236,8 +242,9 @@ class _Inference:
         first = next((use for use in uses if self.unknowns.is_known(use.extent)), None)
         if first is None:
             return False
+        mismatch = self.mismatch(loop)
         for use in uses:
-            self.unknowns.agree(first.side, use.side, self.mismatch(loop))
+            self.unknowns.agree(first.side, use.side, mismatch)
             self.take(use, loop)
         self.settle(loop, first.side)
         return True
@@ -257,16 +264,14 @@ class _Inference:
     def settle(self, loop: Loop, side: Side) -> None:
         loop.extent = side[0]
         integers.check_length(self.unknowns.resolve(side[0]), loop.span)
+        mismatch = self.mismatch(loop)
         for output in self.written[loop]:
-            self.unknowns.agree(side, output.side, self.mismatch(loop))
+            self.unknowns.agree(side, output.side, mismatch)
 
     def from_last_resort(self, waiting: list[Loop]) -> None:
-        """Settles one index, by the longest range that fits or by the shape that its tensor had."""
-        for patient in (True, False):
-            for loop in waiting:
-                if (extent := self.longest(loop, patient)) is not None:
-                    self.settle(loop, (extent, (loop.span, (f"`{loop.name}` has extent ", extent))))
-                    return
+        """Settles one index, by the reads that are ready or by the shape that its tensor had."""
+        if any(self.from_fit(loop, patient) for patient in (True, False) for loop in waiting):
+            return
         for loop in waiting:
             for output in self.written[loop]:
                 earlier = output.variable.earlier
@@ -277,28 +282,27 @@ class _Inference:
                         return
         raise self.no_range(waiting[0])
 
-    def longest(self, loop: Loop, patient: bool) -> Index | None:
+    def from_fit(self, loop: Loop, patient: bool) -> bool:
         """If `patient`, it waits while any read of the index also has one with no range yet."""
-        name, ranges = self.loops[loop], dict(self.ranges())
-        reach = {name}  # in sum[j in i:i+3](X[j]), the read limits `i`
-        for axis in ranges.values():
-            if axis.free & reach:
-                reach.add(axis.name)
-        reads = []
-        for subscript, use in self.limiting:
-            if subscript.free & reach and self.unknowns.is_known(use.extent):
-                if subscript.free <= {name, *ranges}:
+        reads, others = [], set()
+        for subscript, use in self.limiting[loop]:
+            if self.unknowns.is_known(use.extent):
+                needed = _with_bounds(use.element.args[use.axis].free) - {loop}
+                if all(other.bounds or other.extent is not None for other in needed):
                     reads.append((subscript, self.unknowns.resolve(use.extent)))
+                    others |= needed
                 elif patient:
-                    return None
-        return fitting.longest_range(name, reads, ranges)
+                    return False
+        names = sorted(others, key=lambda other: int(self.loops[other].partition("#")[2]))
+        extent = fitting.longest_range(self.loops[loop], reads, ranges_of(map(self.axis, names)))
+        if extent is not None:
+            self.settle(loop, (extent, (loop.span, (f"`{loop.name}` has extent ", extent))))
+        return extent is not None
 
-    def ranges(self) -> Iterator[tuple[str, ex.Axis]]:
-        for loop, name in self.loops.items():
-            if loop.bounds:
-                yield name, ex.Axis(name, *map(self.index, loop.bounds))
-            elif loop.extent is not None:
-                yield name, ex.Axis(name, ix.ZERO, self.unknowns.resolve(loop.extent))
+    def axis(self, loop: Loop) -> ex.Axis:
+        if loop.extent is None:
+            return ex.Axis(self.loops[loop], *map(self.index, loop.bounds))
+        return ex.Axis(self.loops[loop], ix.ZERO, self.unknowns.resolve(loop.extent))
 
     def no_range(self, loop: Loop) -> ProgramError:
         name, span = loop.name, loop.span
@@ -313,6 +317,16 @@ class _Inference:
             hint = f"a call gives whole tensors: drop `{name}`, or pass a slice such as `X[{name}]`"
         label = "no axis has it as a bare subscript, and no unguarded read limits it"
         return ProgramError(f"the range of `{name}` is unknown", [(span, label)], hint)
+
+
+def _with_bounds(loops: frozenset[Loop]) -> set[Loop]:
+    """The indices, and all that their ranges use: in `sum[j in i:i+3](X[j])`, `X` limits `i`."""
+    found, waiting = set(loops), list(loops)
+    while waiting:
+        for bound in waiting.pop().bounds:
+            waiting += bound.free - found
+            found |= bound.free
+    return found
 
 
 def _size_name(subscript: Term, axis: int) -> str:

@@ -146,8 +146,11 @@ class _Statement:
     def assign(self, variable: Variable, subscripts: tuple[Term, ...]) -> None:
         span, loops = self.source.targets[0].span, tuple(self.left.values())
         # H = tanh(dense(X, W, b)) holds for every element of the call's result.
-        first = next(iter(self.calls), None)
-        trailing = _loops_over(self.callee(first).outputs[0], span) if first else ()
+        trailing: tuple[Loop, ...] = ()
+        if self.calls:
+            callee = self.callee(next(iter(self.calls)))
+            result = next(part for part in callee.definitions if part.tensor is callee.outputs[0])
+            trailing = tuple(Loop(name, span) for name in result.indices)
         value = self.terms(self.source.value, trailing)
         loops += trailing
         subscripts += tuple(Counter(span, (), loop) for loop in trailing)
