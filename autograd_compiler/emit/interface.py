@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from autograd_compiler.emit import GENERATED_MARK
@@ -234,6 +234,7 @@ class Files:
                 "while (bytes < shared + each * (size_t)threads) threads--;",
                 f"workspace += -(uintptr_t)workspace % {CACHE_LINE};",
             ]
+        first += self._aliases(writer) if self.interface.shared_pointers else []
         unused = [name for name in self.arguments if name not in writer.spell.used]
         unused += ["threads"] * ("threads" not in writer.context)
         first += [f"(void){name};" for name in unused]
@@ -245,6 +246,14 @@ class Files:
         ]
         name = f"ac_run_{version.target.name}"
         return ["\n".join(macros), *self._function(writer, name, [self._run_parameters()], first)]
+
+    def _aliases(self, writer: Writer) -> Iterator[str]:
+        """Declares the outputs that the schedule writes straight over the input of their name."""
+        spell = writer.spell
+        for name, new in list(spell.used.items()):
+            if new and new.version and name not in (*writer.declared, *self.pointers):
+                old = spell.buffer(new.replace(version=0))
+                yield f"{spell.element_type(new)} *{name} = {old};"
 
     def _entries(self, name: str, headings: list[str], versions: Sequence[Version]) -> list[str]:
         def run(*last: str, pointers: Sequence[str] = self.pointers) -> str:

@@ -201,7 +201,9 @@ class Writer:
                 parameters.append(f"int64_t {name}")
             else:
                 type = "const " * (name not in inner.written) + inner.spell.element_type(buffer)
-                parameters.append(f"{type} *{'__restrict ' * leaf}{name}")
+                # An input and the output of its name may be one array.
+                alone = sum(b.name == buffer.name for b in passed.values() if b is not None) == 1
+                parameters.append(f"{type} *{'__restrict ' * (leaf and alone)}{name}")
         if "workspace" in inner.context:
             parameters.append("char *workspace")
             arguments.append("workspace")
