@@ -8,7 +8,8 @@ from math import ceil, prod
 from autograd_compiler.ir.expr import Reduce
 from autograd_compiler.schedule.cost import Choice, can_split
 from autograd_compiler.schedule.facts import is_open
-from autograd_compiler.schedule.profile import Profile
+from autograd_compiler.schedule.plan import storage
+from autograd_compiler.schedule.profile import Access, Profile
 from autograd_compiler.schedule.site import Site
 
 MOST_TASKS = 32
@@ -88,7 +89,8 @@ class Blocking:
         passes = 1 if self._blocks(sizes, self.reduced) == 1 else 2
         for access in self.profile.loads + self.profile.stores:
             moved = access.elements(sizes) * (element + SHORT_RUN / access.run(sizes))
-            each += moved * (passes if access in self.profile.stores else 1)
+            staged = storage(access.read.tensor) in self.choice.staged and self._is_large(access)
+            each += moved * (passes if access in self.profile.stores else 3 if staged else 1)
         blocks = prod(
             self.profile.extents[n] / min(sizes[n], self.profile.extents[n])
             for n in self.kept + self.reduced
@@ -96,6 +98,12 @@ class Blocking:
         results = sum(a.elements(self.profile.extents) for a in self.profile.stores) * element
         chunks = self._chunks(sizes)
         return each * blocks + 3 * results * chunks * (chunks > 1)
+
+    def _is_large(self, access: Access) -> bool:
+        return (
+            access.elements(self.profile.extents) * self.tuning.element_bytes
+            > self.tuning.target.l2_bytes / 2
+        )
 
     def _halved(self, name: str) -> Sizes | None:
         extent, unit = self.profile.extents[name], self.units[name]
@@ -129,14 +137,21 @@ class Blocking:
                 room = limit // prod(self.sizes[n] for n in summed if n != name)
                 self._cut_anyway(name, min(room, strands * LONG_SUM_CHAIN * 4))
 
-    def _add_tasks(self) -> None:
-        def tasks() -> int:
-            return self._blocks(self.sizes, self.kept) * self._chunks(self.sizes)
+    def _tasks(self, sizes: Sizes) -> int:
+        return self._blocks(sizes, self.kept) * self._chunks(sizes)
 
-        while tasks() < self.wanted and (sizes := self._best_half(self.kept + self.reduced)):
+    def _add_tasks(self) -> None:
+        while (tasks := self._tasks(self.sizes)) < self.wanted:
+            halves = {name: self._halved(name) for name in self.kept + self.reduced}
+            sizes = self._best_half(
+                n for n, half in halves.items() if half and self._tasks(half) > tasks
+            )
             # The first few tasks are worth some traffic. Later ones only serve larger machines.
-            extra = (self._traffic(sizes) - self._traffic(self.sizes)) / BYTES_A_CYCLE
-            if extra > self.choice.cycles * (0.5 if tasks() < 2 else 0.1 if tasks() < 8 else 0.03):
+            worth = self.choice.cycles * (0.5 if tasks < 2 else 0.1 if tasks < 8 else 0.01)
+            if (
+                not sizes
+                or self._traffic(sizes) - self._traffic(self.sizes) > worth * BYTES_A_CYCLE
+            ):
                 break
             self.sizes = sizes
 

@@ -328,8 +328,7 @@ def can_stage(access: Access, vector: str | None, profile: Profile) -> bool:
         for subscript in access.read.subscripts
         if vector
     )
-    names = [name for dimension in access.dimensions for name in dimension.slopes]
-    return simple and bool(names) and len(names) == len(set(names)) and is_regular(access.read)
+    return simple and bool(access.names) and is_regular(access.read)
 
 
 def can_split(profile: Profile) -> bool:

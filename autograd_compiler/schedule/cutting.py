@@ -165,7 +165,8 @@ def _cover(nest: Nest, store: Store) -> tuple[tuple[Axis, ...], Read, list[Index
     """Axes over all that a store can reach, the element at them, and where its target lies."""
     own = {axis.name: axis for axis in nest.axes}
     if not any(reduces_over(nest, name) for name in own):
-        return nest.axes, store.target, [var(name) for name in own]
+        laid_out = sorted(nest.axes, key=lambda axis: _position(store.target, axis.name))
+        return tuple(laid_out), store.target, [var(axis.name) for axis in laid_out]
     axes, subscripts, places = [], [], []
     for n, subscript in enumerate(store.target.subscripts):
         if subscript.bare in own:
@@ -178,6 +179,12 @@ def _cover(nest: Nest, store: Store) -> tuple[tuple[Axis, ...], Read, list[Index
         subscripts.append(var(axes[-1].name))
         places.append(subscript)
     return tuple(axes), store.target.tensor[subscripts], places
+
+
+def _position(target: Read, name: str) -> int:
+    return max(
+        (n for n, subscript in enumerate(target.subscripts) if name in subscript.free), default=0
+    )
 
 
 def _shrink(
@@ -197,9 +204,7 @@ def _shrink(
                 continue
             shape, origin = list(tensor.shape), [ZERO] * len(tensor.shape)
             for each, counter in zip(cuts, counters, strict=True):
-                axis = next(
-                    n for n, s in enumerate(target.subscripts) if each.indices[nest] in s.free
-                )
+                axis = _position(target, each.indices[nest])
                 shape[axis], origin[axis] = minimum(shape[axis], each.size), counter * each.size
             shrunk[tensor] = _moved(tensor.replace(shape=tuple(shape)), origin)
     return shrunk

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autograd_compiler.ir.expr import TRUE, Apply, Axis, Read, Reduce
-from autograd_compiler.ir.index import Index, var
+from autograd_compiler.ir.index import Index, constant, var
 from autograd_compiler.ir.mutator import Substitute
 from autograd_compiler.ir.node import walk
+from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import fresh_name
 from autograd_compiler.schedule.facts import outer_reductions
 from autograd_compiler.schedule.plan import Loop, Nest, Step, touched, written
 from autograd_compiler.schedule.reindex import reindex
 
 WINDOW = 16  # how far back a nest looks for a sibling
-MOST_STORES = 4  # more streams than this outrun the prefetchers and the registers
+MOST_STORES = 5  # more streams than this outrun the prefetchers and the registers
 
 
 def merge_siblings(steps: Sequence[Step]) -> list[Step]:
@@ -42,10 +43,10 @@ def merge_siblings(steps: Sequence[Step]) -> list[Step]:
 
 
 def _merge(first: Nest, second: Nest) -> Nest | None:
-    stores = first.stores + second.stores
-    if len(stores) > MOST_STORES or any(store.reduction for store in stores):
+    if any(n.guard is not TRUE or any(s.reduction for s in n.stores) for n in (first, second)):
         return None
-    if first.guard is not TRUE or second.guard is not TRUE:
+    first, second = _level(first, second), _level(second, first)
+    if len(first.stores + second.stores) > MOST_STORES:
         return None
     if [axis.stop for axis in first.axes] != [axis.stop for axis in second.axes]:
         return None
@@ -71,6 +72,24 @@ def _merge(first: Nest, second: Nest) -> Nest | None:
         return None
     comment = "\n".join(filter(None, (first.comment, second.comment)))
     return replace(first, stores=first.stores + second.stores, comment=comment)
+
+
+def _level(nest: Nest, other: Nest) -> Nest:
+    """Spells out a short last axis that the other nest lacks, if a costly term ignores it.
+
+    A sum of `exp(…)` over pairs of points, and its gradient for each coordinate, then share that.
+    """
+    if (
+        len(nest.axes) != len(other.axes) + 1
+        or not 0 < (nest.axes[-1].stop.value or 0) < MOST_STORES
+    ):
+        return nest
+    name, count = nest.axes[-1].name, nest.axes[-1].stop.offset
+    terms = walk(*(node.body for node in outer_reductions(*nest.expressions)))
+    if not any(isinstance(n, Apply) and OPS[n.op].cost > 10 and name not in n.free for n in terms):
+        return nest
+    copies = [reindex(nest, {name: constant(n)}, {name: ()}) for n in range(count)]
+    return replace(copies[0], stores=tuple(store for copy in copies for store in copy.stores))
 
 
 def _named_like(nest: Nest, model: Nest) -> Nest:
