@@ -177,6 +177,15 @@ FORMULAS = {
         "Y[p,q] = X<M,N>[p+r,q+s] * u<7>[r] * v<7>[s]",
         "T[h,q] = X<M,N>[h,q+s] * v<7>[s]; Y[p,q] = T[p+r,q] * u<7>[r]",
     ),
+    "box filter": (
+        "Y<M,N>[p,q] = sum[r in 0:11, s in 0:11](pad(X<M,N>[p+r-5,q+s-5], 0))",
+        "T<34,N>[h,q] = sum[s in 0:11](pad(X<M,N>[h-5,q+s-5], 0));"
+        "Y<M,N>[p,q] = sum[r in 0:11](T[p+r,q])",
+    ),
+    "box filter without padding": (
+        "Y[p,q] = sum[r in 0:9, s in 0:9](X<M,N>[p+r,q+s])",
+        "T[h,q] = sum[s in 0:9](X<M,N>[h,q+s]); Y[p,q] = sum[r in 0:9](T[p+r,q])",
+    ),
     "transposes": (
         "T[i,j] = X<M,N>[j,i]; U[i,j] = T[j,i]; Y[i,j] = U[i,j] + 1",
         "Y[i,j] = X<M,N>[i,j] + 1",
@@ -287,6 +296,14 @@ def test_a_shift_has_no_gradient_only_if_the_outputs_ignore_it(text, needs_argma
     assert bool(calls(derived, "argmax")) == needs_argmax
 
 
+def test_a_max_stays_beside_its_argmax():
+    program = checked(step(kernel("Y[i] = 2 * max[k](A<5,9>[i,k] + B[k]) + 1")))
+    found = [
+        each.body for each in program.definitions if getattr(each.body, "op", "").endswith("max")
+    ]
+    assert [each.op for each in found] == ["argmax", "max"] and found[0].body is found[1].body
+
+
 def test_cheap_intermediates_are_inlined_and_costly_ones_kept():
     text = "T[i,j] = {}; P[i] = sum[j](T[i,j]); Q[j] = sum[i](T[i,j] * T[i,j])"
     for body, stored in (("X<30,20>[i,j] + 1", 0), ("tanh(X<30,20>[i,j])", 600)):
@@ -343,6 +360,7 @@ def test_contractions_stay_flat_over_plain_reads():
         ("Y[i,j] = X<2,9>[i,j] / s[i]", {"X": np.full((2, 9), 1e-320), "s": [1e-320] * 2}),
         ("T[i] = X<2>[i] / 49; Y[i] = floor(T[i]) + T[i]", {"X": [49.0, 98.0]}),
         ("Y[i,j] = X<2,9>[i,j] * r[i] * r[i]", {"X": np.full((2, 9), 1e-300), "r": [1e200] * 2}),
+        ("y = sum[i](1e-300 * X<2>[i] * Z[i])", {"X": [1e200] * 2, "Z": [1e200] * 2}),
         ("y = sum[i](g * r<2>[i] * r[i] * r[i])", {"g": 1e-300, "r": [1e150] * 2}),
         ("scan t { G[t] = exp(X<5>[t]); H[t] = G[t] * pad(H[t-1], 1) + exp(X[4-t]); }", {}),
     ],

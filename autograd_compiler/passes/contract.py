@@ -31,10 +31,10 @@ from autograd_compiler.passes.terms import (
     chain,
     contains,
     factors,
+    is_delicate,
     is_plain,
     product,
     reads_in,
-    repeats,
     scatters,
     summed,
 )
@@ -109,13 +109,16 @@ class _Contractor(Rewriter):
         self._offered: set[Key] = set()
 
     def rewrite(self, node: Expr, scope: Scope) -> Expr:
-        if isinstance(node, Reduce) and node.op == "sum" and not scatters(node):
-            return self._sum(node, scope, self.divides)
+        match node:
+            case Reduce("sum", outer, Reduce("sum", inner, body)) if not scatters(node.body):
+                return self.rewrite(Reduce("sum", outer + inner, body), scope)
+            case Reduce("sum", _, _) if not scatters(node):
+                return self._sum(node, scope, self.divides)
         return node
 
     def _sum(self, node: Reduce, scope: Scope, divides: bool) -> Expr:
         names = {axis.name for axis in node.axes}
-        guards, body = peel(node.body)
+        guards, body = ((), node.body) if is_plain(node.body) else peel(node.body)
         is_box = all(axis.free.isdisjoint(names) for axis in node.axes)
         inner = scope.enter(node.axes)
         # Where no term counts the sum is 0, whatever its factors are, even NaN or out of range.
@@ -131,7 +134,8 @@ class _Contractor(Rewriter):
 
         outside = [value for part in factors(body) if (value := moved(part))]
         inside = [part for part in factors(body) if not moved(part)]
-        if repeats(inside):
+        numbers = [value for value in outside if isinstance(value, Const)]
+        if is_delicate([*numbers, *inside]):
             return node
         result: Expr = node.replace(body=guarded(guards, product(inside))) if outside else node
         match inside:
@@ -144,7 +148,6 @@ class _Contractor(Rewriter):
                 if better and (not inside or self._is_no_loss(better.value, result, scope)):
                     self._commit(better)
                     result = _zero_unless(filled, better.value, scope)
-        numbers = [value for value in outside if isinstance(value, Const)]
         return product([*numbers, result, *(value for value in outside if value not in numbers)])
 
     def _is_no_loss(self, new: Expr, old: Expr, scope: Scope) -> bool:
@@ -195,12 +198,9 @@ class _Contractor(Rewriter):
             return _Plan(plan.price, product([plan.value, *outside]), plan.stages)
         plain = _Plan(self._steps(operands, scope), summed(axes, product(operands)))
         best = None
-        for group in self._groups(operands, axes, scope):
+        for group, closed in self._first_stages(operands, axes, scope):
             chosen = [operands[n] for n in group]
             others = [operand for n, operand in enumerate(operands) if n not in group]
-            closed = [axis for axis in axes if all(axis.name not in other.free for other in others)]
-            if len(group) == 1 and not closed:
-                continue
             stage = summed(closed, product(chosen))
             overlap = _overlap(stage, self.model.lengths(scope))
             elements = self.model.box(stage.free, scope) / overlap
@@ -220,17 +220,27 @@ class _Contractor(Rewriter):
         names = (name for operand in operands for name in operand.free)
         return self.model.box(names, scope) * max(1, len(operands) - 1)
 
-    def _groups(
+    def _first_stages(
         self, operands: list[Expr], axes: list[Axis], scope: Scope
-    ) -> Iterator[tuple[int, ...]]:
-        """The operands that might be multiplied, and summed as far as they can be, first."""
-        if len(operands) < 2 or not axes:
-            return
-        if len(operands) > MOST_SEARCHED:
-            yield _next_pair(operands, axes, self.model.lengths(scope))
-            return
-        for size in (1, 2) if len(operands) > 2 else (1,):
-            yield from combinations(range(len(operands)), size)
+    ) -> Iterator[tuple[tuple[int, ...], list[Axis]]]:
+        """Which operands might be multiplied first, and the axes to sum their product over."""
+        lengths = self.model.lengths(scope)
+        if len(operands) == 1 and len(axes) > 1:  # a wide box filter goes an axis at a time
+            if _overlap(summed(axes[-1:], operands[0]), lengths) > 1:
+                yield (0,), axes[-1:]
+        elif len(operands) > MOST_SEARCHED and axes:
+            pair = _next_pair(operands, axes, lengths)
+            yield pair, _private_axes(pair, operands, axes)
+        elif len(operands) > 1 and axes:
+            for size in (1, 2) if len(operands) > 2 else (1,):
+                for group in combinations(range(len(operands)), size):
+                    if (closed := _private_axes(group, operands, axes)) or size == 2:
+                        yield group, closed
+
+
+def _private_axes(group: tuple[int, ...], operands: list[Expr], axes: list[Axis]) -> list[Axis]:
+    others = [operand for n, operand in enumerate(operands) if n not in group]
+    return [axis for axis in axes if all(axis.name not in other.free for other in others)]
 
 
 def _next_pair(
@@ -305,7 +315,7 @@ def _flattened(
 
 def _grouped(operands: list[Expr]) -> list[Expr]:
     """Operands with the same indices, as one."""
-    if repeats(operands):
+    if is_delicate(operands):
         return [product(operands)]
     groups: dict[frozenset[str], list[Expr]] = {}
     for operand in operands:

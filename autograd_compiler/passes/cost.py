@@ -34,15 +34,13 @@ def operations(program: Program) -> int:
     """The arithmetic, loads and stores of one call of the program as it is written."""
     model = Model(program)
     twins = paired_extremes(program)
-    # An `argmax` beside its `max` adds only a choice at each step, and its store.
-    return round(
-        sum(
-            model.operations(each.replace(body=each.body.replace(body=ex.NOUGHT)))
-            if each.tensor in twins and each.tensor.integer
-            else model.operations(each)
-            for each in program.definitions
-        )
-    )
+
+    def count(each: Definition) -> float:
+        if each.tensor in twins and each.tensor.integer:  # its `max` pays for the terms
+            each = each.replace(body=each.body.replace(body=ex.NOUGHT))
+        return model.operations(each)
+
+    return round(sum(map(count, program.definitions)))
 
 
 def stored_elements(program: Program) -> int:

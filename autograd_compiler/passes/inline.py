@@ -177,10 +177,10 @@ class Inliner:
 
 def gather(program: Program, model: Model) -> Program:
     """Inlines whatever is read just once, so that algebra sees whole formulas."""
-    inliner = Inliner(program, model)
+    inliner, twins = Inliner(program, model), paired_extremes(program)
 
     def choose(definition: Definition, uses: list[Use]) -> list[Definition] | None:
-        if not inliner.is_read_once(definition, uses):
+        if definition.tensor in twins or not inliner.is_read_once(definition, uses):
             return None
         if contains(definition.body, Reduce) and not inliner.can_nest(definition, uses):
             return None

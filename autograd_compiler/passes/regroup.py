@@ -17,7 +17,7 @@ from autograd_compiler.passes.build import total
 from autograd_compiler.passes.cost import Model
 from autograd_compiler.passes.scope import Rewriter, Scope
 from autograd_compiler.passes.simplify import Simplifier
-from autograd_compiler.passes.terms import chain, factors, is_plain, product, repeats, scatters
+from autograd_compiler.passes.terms import chain, factors, is_delicate, is_plain, product, scatters
 
 MOST_PERMUTED_AXES = 4
 
@@ -94,7 +94,7 @@ class _Factoriser(Rewriter):
             return None
         ours, theirs = factors(left), factors(right)
         common = [part for part in ours if part in theirs and not isinstance(part, Const)]
-        if not common or repeats(ours) or repeats(theirs):
+        if not common or is_delicate(ours) or is_delicate(theirs):
             return None
         rests = [[part for part in side if part not in common] for side in (ours, theirs)]
         if all(isinstance(part, Const) for rest in rests for part in rest):
@@ -132,7 +132,7 @@ class _Associator(Rewriter):
         operands = chain(node, node.op)
         if len(operands) < 3 or sum(operand.free != node.free for operand in operands) < 2:
             return node
-        if repeats(operands):
+        if is_delicate(operands):
             return node
 
         def size(pair: tuple[int, int]) -> float:

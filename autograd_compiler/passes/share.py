@@ -153,7 +153,9 @@ class _Sharer:
                 ranks |= dict.fromkeys(subscript.free, rank)
                 inner |= subscript.free if place or len(read.subscripts) == 1 else set()
         # Indices that only ever lead count rows, and go first.
-        rest = sorted((name for name in names if name in inner), key=ranks.__getitem__)
+        lengths = self.model.lengths(scope)  # of `X[q+s]`, the long `q` goes innermost
+        rest = [name for name in names if name in inner]
+        rest.sort(key=lambda name: (ranks[name], lengths[name]))
         return [name for name in names if name not in inner] + rest
 
     def _named(self, found: Table, node: Expr) -> Definition:

@@ -17,7 +17,6 @@ from autograd_compiler.ir.sets import negate
 from autograd_compiler.passes.build import prune
 from autograd_compiler.passes.dataflow import write_outputs_directly
 from autograd_compiler.passes.facts import Facts
-from autograd_compiler.passes.guards import peel
 from autograd_compiler.passes.rules import RULES, Rule, RuleSet, folded
 from autograd_compiler.passes.scope import Rewriter, Scope
 from autograd_compiler.passes.terms import contains, element_at, is_condition, scatters
@@ -119,9 +118,6 @@ def _reduction(node: Reduce, scope: Scope) -> Expr:
         return identity
     if any(axis.extent is ix.ONE for axis in axes) and not scatters(node):
         return _without_unit_axis(node)
-    match node:
-        case Reduce("sum", outer, Reduce("sum", inner, body)) if not peel(body)[0]:
-            return Reduce("sum", outer + inner, body)
     return node
 
 

@@ -16,6 +16,7 @@ from autograd_compiler.passes.summation import is_scatter
 
 UNIT = Const(1.0)
 LONGEST_CHAIN = 24  # the most operands of one sum or product that are regrouped together
+EXTREME = 1e12
 MOST_FACTORS = 100  # that are looked for in a product: one for each index, and to spare
 
 _remembered = lru_cache(maxsize=1 << 16)
@@ -104,11 +105,15 @@ def factors(value: Expr) -> list[Expr]:
     return found
 
 
-def repeats(operands: list[Expr]) -> bool:
-    """Whether a factor repeats. Such a product keeps its order: `g*y*y*y`, the slope of `rsqrt`,
-    is in range where `y*y*y` is not."""
+def is_delicate(operands: list[Expr]) -> bool:
+    """Whether a product must keep its order, because a factor repeats or is an extreme number.
+
+    `g*y*y*y`, the slope of `rsqrt`, is in range where `y*y*y` is not. So is `1e-30*x*z`.
+    """
     varying = [operand for operand in operands if not isinstance(operand, Const)]
-    return len(set(varying)) < len(varying)
+    sizes = (abs(operand.value) for operand in operands if isinstance(operand, Const))
+    is_extreme = any(size > EXTREME or 0 < size < 1 / EXTREME for size in sizes)
+    return is_extreme or len(set(varying)) < len(varying)
 
 
 def product(operands: Iterable[Expr]) -> Expr:
