@@ -107,6 +107,10 @@ FORMULAS = {
         "T[i,j] = exp(A<M,N>[i,j]); U[i] = sum[j](T[i,j]); Y[i,j] = A[i,j] + 1",
         "Y[i,j] = A<M,N>[i,j] + 1",
     ),
+    "unread elements": (
+        "T[i,j] = A<M,K>[i,k] * B<K,M>[k,j]; Y[i] = T[i,i] + T[i,0]",
+        "Y[i] = A<M,K>[i,k] * B<K,M>[k,i] + A[i,k] * B[k,0]",
+    ),
     "scalars meet first": (
         "Y[i,j] = (A<M,N>[i,j] + s) + (B[i,j] + t)",
         "u = s + t; Y[i,j] = A<M,N>[i,j] + B[i,j] + u",

@@ -127,6 +127,13 @@ class Inliner:
         is_private = len(steps) == 1 and definition.tensor not in self.outputs
         return is_private and steps[0] <= self.model.elements(definition.tensor)
 
+    def is_mostly_unread(self, definition: Definition, uses: list[Use]) -> bool:
+        """Whether only a slice or a diagonal is read, and can be computed by itself."""
+        tensor, body = definition.tensor, definition.body
+        if tensor in self.outputs or tensor in self.scans or tensor.integer or scatters(body):
+            return False
+        return sum(self.steps(uses).values()) * MOST_REPEATS <= self.model.elements(tensor)
+
     def steps(self, uses: list[Use]) -> dict[tuple[Definition, Read, tuple[Axis, ...]], float]:
         """How often each read is made. In a condition and in its branch, it is made once."""
         steps: dict[tuple[Definition, Read, tuple[Axis, ...]], float] = {}
@@ -176,11 +183,15 @@ class Inliner:
 
 
 def gather(program: Program, model: Model) -> Program:
-    """Inlines whatever is read just once, so that algebra sees whole formulas."""
+    """Inlines what is read just once or in small part, so that algebra sees whole formulas."""
     inliner, twins = Inliner(program, model), paired_extremes(program)
 
     def choose(definition: Definition, uses: list[Use]) -> list[Definition] | None:
-        if definition.tensor in twins or not inliner.is_read_once(definition, uses):
+        if definition.tensor in twins:
+            return None
+        if inliner.is_mostly_unread(definition, uses):
+            return inliner.inlined(definition, uses)
+        if not inliner.is_read_once(definition, uses):
             return None
         if contains(definition.body, Reduce) and not inliner.can_nest(definition, uses):
             return None
