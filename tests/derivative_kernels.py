@@ -44,6 +44,7 @@ KERNELS = {
     "reductions in a maximum": (
         "Y = max[i](logsumexp[j](X<3,4>[i,j])*prod[j](X[i,j])*min[j](X[i,j] * sum[k](W<2>[k])))"
     ),
+    "maximum that is not stored": "Y = max[i](2 * min[k in 0:6](X<2,3>[i,k//2] * W<6>[k]))",
     "product": "Y<2>[n] = prod[i,j](X<2,3,2>[n,i,j] * W<2>[j])",
     "running product": "Y<4>[i] = prod[j in 1:i+1](X<4>[j])",
     "gather": "Y[n,d] = E<3,2>[ids<5>[n],d]**2 * W<2>[d] + E[ids[4-n],1-d]",

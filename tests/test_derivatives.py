@@ -10,6 +10,8 @@ from autograd_compiler.ir.printer import print_program
 from autograd_compiler.passes.batch import batch
 from autograd_compiler.passes.differentiate import gradient
 from autograd_compiler.passes.higher import hvp, jacobian
+from autograd_compiler.passes.optimise import optimise
+from autograd_compiler.passes.solve import solve
 from autograd_compiler.passes.tangent import tangent
 from autograd_compiler.syntax import read_program
 
@@ -196,3 +198,19 @@ def test_refusals(text, wrt, message):
     for derive in (gradient, tangent, hvp, jacobian):
         with pytest.raises(ac.Error, match=message):
             derive(read_program(text), wrt)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Y<22>[h] = sum[p in 0:20](select(0 <= h-p < 3, X<20>[p] * W<3>[h-p], 0))",
+        "Y<4>[i] = sum[k in 0:4](select(k < i && k == ids<3>[i-1], X<4>[k], 0))",
+        "Y<60>[z] = sum[i in 0:40, j in 0:i+1](select(j == z, exp(X<60>[j]), 0))",
+        "Y<4>[n] = tanh(sum[k](select(X<3>[k] > 1 && k == ids<4>[n], X[k], 0)))",
+    ],
+)
+def test_solving_a_kernel_keeps_its_values(text):
+    program = read_program(text)
+    arrays = draw(program.inputs).values()
+    for solved in (solve(program), optimise(solve(program))):
+        assert_close(run(solved, arrays), run(program, arrays))

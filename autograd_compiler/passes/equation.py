@@ -16,8 +16,9 @@ from autograd_compiler.ir.bounds import Ranges, bound, nonnegative
 from autograd_compiler.ir.expr import Axis, Expr
 from autograd_compiler.ir.index import ZERO, Index
 from autograd_compiler.ir.mutator import Mutator, Substitute
-from autograd_compiler.ir.node import walk
+from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.program import fresh_name
+from autograd_compiler.passes.build import reachable
 from autograd_compiler.passes.guards import is_implied, ratio
 from autograd_compiler.passes.summation import SMALL_WINDOW
 
@@ -192,8 +193,12 @@ class Solution:
         return True
 
     def _divisions(self) -> Iterator[ix.Quotient | ix.Remainder]:
-        for node in walk(*self._equations):
-            if isinstance(node, ix.Quotient | ix.Remainder) and node.free & self._unknowns:
+        # Only through what uses an unknown: in `k == argmax[k](X[k//2])` the inner `k` is another.
+        def parts(node: Node) -> list[Node]:
+            return [child for child in node.children if child.free & self._unknowns]
+
+        for node in reachable(list[Node](self._equations), parts):
+            if isinstance(node, ix.Quotient | ix.Remainder):
                 yield node
 
 
