@@ -14,9 +14,8 @@ def assert_no_failure(report):
     assert report.counts["programs with no golden value"] <= report.counts["programs"] / 5
 
 
-@pytest.mark.parametrize("first", [0, 25])
-def test_generated_programs(first):
-    report = check_seeds(range(first, first + 25), TOOLCHAINS["quick"])
+def test_generated_programs():
+    report = check_seeds(range(50), TOOLCHAINS["quick"])
     assert_no_failure(report)
     techniques = ("packing", "remainder tile", "split reduction", "scatter", "threads")
     for wanted in (*techniques, "scan", "def", "second derivatives", "calls at size 0"):

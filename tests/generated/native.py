@@ -181,15 +181,12 @@ def _read_replies(calls, reply, threads):
             position += blank.nbytes
         status, *outputs = arrays
         if call.status is not None:
-            pairs = zip(outputs, call.outputs, strict=True)
-            if status != call.status or not status and not all(_same_bits(*pair) for pair in pairs):
-                call.crash = f"the result changes with {threads} threads"
+            results = zip(unit.program.outputs, outputs, call.outputs, strict=True)
+            changed = [t.name for t, a, b in results if not status and a.tobytes() != b.tobytes()]
+            if changed or status != call.status:
+                call.crash = f"{', '.join(changed) or 'the status'} changes with {threads} threads"
         call.status, call.outputs = int(status), outputs
     return len(calls)
-
-
-def _same_bits(a, b):
-    return a.tobytes() == b.tobytes()
 
 
 def _gist(said):

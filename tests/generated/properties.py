@@ -20,13 +20,13 @@ from autograd_compiler.harness.reference import DataFault, evaluate
 from autograd_compiler.harness.reference.run import measure
 from autograd_compiler.harness.sizes import work
 from autograd_compiler.ir.printer import print_program
+from autograd_compiler.options import Options
 from autograd_compiler.passes.batch import batch
 from autograd_compiler.passes.differentiate import gradient
 from autograd_compiler.passes.optimise import optimise
 from autograd_compiler.passes.simplify import simplify
 from autograd_compiler.passes.split import split
 from autograd_compiler.passes.tangent import tangent
-from autograd_compiler.pipeline import Options
 from autograd_compiler.status import Status
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.sizes import bind_sizes
