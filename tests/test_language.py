@@ -122,6 +122,7 @@ MEANINGS = {
     # Definitions
     DOUBLE + "Y = double(x)": 2 * x,
     DOUBLE + "x = double(x); Y = double(double(x))": 8 * x,
+    DOUBLE + "Y = double(-x) + double(pad(A[4], -1))": -2 * x - 2,
     DOUBLE + "Y = double(A[1])": 2 * A[1],
     DOUBLE + "Y[i] = double(A[i])": 2 * A,
     DOUBLE + "Y[n] = double(A[n+1])": 2 * A[1:],
@@ -219,6 +220,18 @@ def test_the_interface():
     program = read_program(text, inputs=["s", "unread", "E"], outputs=["at", "S"], name="f")
     assert (names(program.inputs), names(program.outputs)) == ("s E X W C ids:int", "at:int S")
     assert program.name == "f" and program.sizes == ("P", "R", "E_0", "X_0", "X_1", "N")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Y[b,o] = X[b,i] * W[o,i] + b[o]",
+        "Y<b>[o] = X[o] * W[o] + b[o]",
+        "def f(X<b>, W<N>, b<N>) -> Y { Y = b[o] * W[o] + X[i]; }",
+    ],
+)
+def test_an_index_or_a_size_does_not_move_the_input_of_its_name(text):
+    assert names(read_program(text).inputs) == "X W b"
 
 
 def test_a_header_fixes_the_interface():

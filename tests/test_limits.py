@@ -65,6 +65,11 @@ def test_the_size_of_a_tensor_is_checked_once_it_is_known():
         bind_sizes(read_program("Y<N,N>[i,j] = 0"), {"N": 2**25})
 
 
+def test_deep_calls_inside_deep_expressions():
+    text = calls(limits.CALL_DEPTH, 1).replace("Y = f", "Y = f0(X) + " + "-" * 30 + "f")
+    assert len(read_program(text).statements) > limits.CALL_DEPTH
+
+
 DEPTH = limits.NESTING - 3
 BELOW = {
     "terms": ("Y[i] = " + " - ".join(f"{n}*X[i]" for n in range(2000)), -1999000 * 0.5, -1999000),

@@ -48,12 +48,8 @@ def find_inputs(scope: Scope, order: Sequence[str], is_called: bool) -> list[Var
     for name, mention in scope.parameters.items():
         if name not in scope.inputs and not (is_called and mention.shape is None):
             scope.new_input(mention)
-    first_seen = [
-        m.name
-        for m in scope.mentions
-        if not (m.bare and m.name in scope.sizes and m.name not in scope.parameters)
-    ]
-    names = dict.fromkeys([*order, *first_seen, *scope.inputs])
+    written = sorted(scope.first_seen, key=scope.first_seen.__getitem__)
+    names = dict.fromkeys([*order, *scope.parameters, *written])
     return [scope.inputs[name] for name in names if name in scope.inputs]
 
 

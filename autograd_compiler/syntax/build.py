@@ -264,6 +264,8 @@ class Builder:
             hint = f"write `pad({source}, 0.0)`, guard it with `select`, or shorten the range"
             if verb == "writes":
                 hint = f"make `{name}` larger"
+            if (subscript.value or 0) < 0:
+                hint = f"count from the end with a size, as in `{name}<N>[N{subscript.value}]`"
             message = f"`{source}` {verb} outside axis {axis} of `{name}`"
             self.shop.require(Need(condition, message, term.span, (), hint, escape))
         return subscript

@@ -16,7 +16,7 @@ from autograd_compiler.syntax import needs
 from autograd_compiler.syntax.build import Builder, Workshop
 from autograd_compiler.syntax.checks import decide_checks
 from autograd_compiler.syntax.needs import Need
-from autograd_compiler.syntax.terms import Argument, Invoke, Operation
+from autograd_compiler.syntax.terms import Fold, Invoke, Operation, Real, Term, Whole
 
 View = tuple[tuple[str, ...], Expr]  # indices, and the element at them
 
@@ -49,7 +49,7 @@ def expand_call(call: Invoke, shop: Workshop) -> list[Statement]:
         inner = builder.inside(argument.loops)
         names = tuple(inner.names[loop] for loop in argument.loops)
         value = inner.typed(argument.value, argument.parameter.integer)
-        if _is_computed(argument):
+        if not _is_view(argument.value):
             statements.append(Definition(new_tensor(argument.parameter), leading + names, value))
             value = statements[-1].definitions[0].element
         views[argument.parameter] = names, value
@@ -63,9 +63,13 @@ def expand_call(call: Invoke, shop: Workshop) -> list[Statement]:
     return statements + [expand.statement(rename.statement(s)) for s in program.statements]
 
 
-def _is_computed(argument: Argument) -> bool:
-    """A slice, padded or not, is read where it lies. `relu(H)` is computed once."""
-    return isinstance(argument.value, Operation) and argument.value.op not in ("pad", "neg")
+def _is_view(term: Term) -> bool:
+    """A number or a slice, padded or not, is read where it lies. `relu(H)` is computed once."""
+    if isinstance(term, Operation) and term.op == "pad":
+        return _is_view(term.args[1])
+    if isinstance(term, Operation) and term.op == "neg":
+        return isinstance(term.args[0], Real | Whole)
+    return not isinstance(term, Operation | Fold)
 
 
 def _require(call: Invoke, sizes: dict[str, Index], shop: Workshop) -> None:

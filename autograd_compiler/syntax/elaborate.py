@@ -91,7 +91,6 @@ class _Frame:
         is_own = self.module.functions.get(function.name) is function
         callers = (*self.callers, self.function)
         limits.check(len(callers), limits.CALL_DEPTH, "calls inside one another", function.span)
-        limits.make_room(limits.NESTING if len(callers) > 4 else 0)
         return replace(
             self, module=self.module if is_own else library(), function=function, callers=callers
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache, reduce
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -195,20 +195,17 @@ class _TreeBuilder(lark.visitors.Transformer_NonRecursive[Token, Any]):
     negation = signed
 
     def power(self, parts: list[Any]) -> Phrase:
-        return _join(parts[0], parts[1], parts[2])
-
-    def conjunction(self, parts: list[Any]) -> Phrase:
-        return reduce(lambda left, right: _join(left, "&&", right), parts[::2])
+        return _join(*parts)
 
     def comparison(self, parts: list[Any]) -> Phrase:
         pairs = zip(pairwise(parts[::2]), parts[1::2], strict=True)
-        links = (_join(left, op, right) for (left, right), op in pairs)
-        return reduce(lambda left, right: _join(left, "&&", right), links)
+        links = [_join(left, op, right) for (left, right), op in pairs]
+        return _chain(links, ["&&"] * (len(links) - 1))
 
     def sum(self, parts: list[Any]) -> Phrase:
         return _chain(parts[::2], [str(op) for op in parts[1::2]])
 
-    product = expression = sum
+    product = conjunction = expression = sum
 
 
 def _without_ranges(brackets: _List) -> tuple[Phrase, ...]:
@@ -225,7 +222,7 @@ def _join(left: Phrase, op: str, right: Phrase) -> Phrase:
 
 def _chain(operands: Sequence[Phrase], ops: Sequence[str]) -> Phrase:
     """Left to right; but a long `a - b - c + d` is `(a - b) - (c - d)`."""
-    if len(ops) < _LONG_CHAIN or not {"/", "//", "%"}.isdisjoint(ops):
+    if len(ops) < _LONG_CHAIN or not {"/", "//", "%", "&&"}.isdisjoint(ops):
         result = operands[0]
         for op, operand in zip(ops, operands[1:], strict=True):
             result = _join(result, op, operand)

@@ -141,24 +141,19 @@ class _Inference:
             if axis not in axes.values():
                 self.collect(term, False)
                 self.limit(self.index(term), _Use(target, axis))
-                self.shape_scatter(target, axis)
+                if not target.variable.declared:
+                    raise self.no_shape(target, axis)
 
-    def shape_scatter(self, target: Element, axis: int) -> None:
-        variable, earlier = target.variable, target.variable.earlier
-        if variable.declared:
-            return
-        if earlier and len(earlier.shape) == len(variable.shape):
-            self.unknowns.solve(variable.shape[axis], earlier.shape[axis])
-            return
-        name, sizes = (
-            variable.name,
-            ",".join(f"N{n}" if n else "N" for n in range(len(variable.shape))),
-        )
-        raise ProgramError(
-            f"`{name}` needs a shape",
-            [(target.args[axis].span, "this is not a bare index of its own, so it gives no size")],
-            f"write `{name}<{sizes}>{target.span.source.removeprefix(name)}`",
-        )
+    def no_shape(self, target: Element, axis: int) -> ProgramError:
+        name, subscript = target.variable.name, target.args[axis].span
+        sizes = ",".join(f"N{n or ''}" for n in range(len(target.args)))
+        hint = f"write `{name}<{sizes}>{target.span.source.removeprefix(name)}`"
+        if target.variable.earlier:
+            hint += (
+                f", which zeroes the rest; to keep it, write `select(condition, new, {name}[…])`"
+            )
+        label = "this is not a bare index of its own, so it gives no size"
+        return ProgramError(f"`{name}` needs a shape", [(subscript, label)], hint)
 
     def collect_call(self, call: Invoke) -> None:
         sizes, name = BindSizes(call.sizes), call.callee.name

@@ -116,6 +116,8 @@ class _Statement:
         if self.calls:
             self.check_slices(subscripts)
             self.leading = subscripts
+        for call in self.calls:  # here, so that the stack is short however deep a call stands
+            self.callee(call)
         if value in self.calls:
             assert isinstance(value, tree.Call)
             variables = [self.version(target) for target in self.source.targets]

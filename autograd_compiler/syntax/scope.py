@@ -26,6 +26,7 @@ class Scope:
         self.shapes = self._find_shapes()
         self.inputs: dict[str, Variable] = {}
         self.current: dict[str, Variable] = {}
+        self.first_seen: dict[str, int] = {}  # as a tensor, not as an index or a size
         self.assigned: list[Variable] = []
         self.last_target = {t.name: t for step in function.assignments for t in step.targets}
 
@@ -117,7 +118,7 @@ class Scope:
             f"`{name}` is not a parameter of `{function.name}`",
             [(mention.span, ""), (function.span, "a `def` sees only its own names")],
             did_you_mean(name, [*self.parameters, *self.current, *self.sizes])
-            or "add it to the header",
+            or "add it to the header" + ", or name it in a shape if it is a size" * mention.bare,
         )
 
     def version(self, target: Mention) -> Variable:
@@ -136,6 +137,7 @@ class Scope:
         self.assigned.append(variable)
 
     def _new(self, name: str, span: Span) -> Variable:
+        self.first_seen[name] = min(span.start, self.first_seen.get(name, span.start))
         if name not in self.shapes:
             return Variable(name, span)
         shape, span = self.shapes[name]
