@@ -204,9 +204,9 @@ def test_refusals(text, wrt, message):
     "text",
     [
         "Y<22>[h] = sum[p in 0:20](select(0 <= h-p < 3, X<20>[p] * W<3>[h-p], 0))",
-        "Y<4>[i] = sum[k in 0:4](select(k < i && k == ids<3>[i-1], X<4>[k], 0))",
+        "Y<4>[i] = sum[k in 0:4](select(k < i && k == int(u<3>[i-1]), X<4>[k], 0))",
         "Y<60>[z] = sum[i in 0:40, j in 0:i+1](select(j == z, exp(X<60>[j]), 0))",
-        "Y<4>[n] = tanh(sum[k](select(X<3>[k] > 1 && k == ids<4>[n], X[k], 0)))",
+        "Y<4>[n] = tanh(sum[k](select(X<3>[k] > 1 && k == int(u<4>[n]), X[k], 0)))",
     ],
 )
 def test_solving_a_kernel_keeps_its_values(text):
