@@ -87,7 +87,7 @@ def tensor_names(key: str, value: Value) -> dict[str, Value]:
 
 
 def sizes(value: Value | None, known: Collection[str]) -> dict[str, int]:
-    result = {}
+    result: dict[str, int] = {}
     for name, item in _table("sizes", value, known, "size").items():
         if type(item.data) is not int or not 0 <= item.data < 2**63:
             raise item.error(f"the size {quoted(name)} must be a whole number, from 0 to 2^63 - 1")
