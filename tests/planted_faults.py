@@ -19,7 +19,7 @@ FAULTS = {
         '(-(g * apply("sin", x)),)',
         '(g * apply("sin", x),)',
     ),
-    "rule: a tie of max is not split": ("ir/ops.py", "g, g * 0.5), 0)", "g, g), 0)"),
+    "rule: a tie of max is not split": ("ir/ops.py", ", 1, 0.5), 0)", ", 1, 1), 0)"),
     "rule: a quotient squares its divisor": ("ir/ops.py", "-(g * y / b)", "-(g * a / (b * b))"),
     "rule: erf has a rounded constant": ("ir/ops.py", "(2 / math.sqrt(math.pi))", "1.128"),
     "rule: a scan's gradient runs forward": (
@@ -29,7 +29,7 @@ FAULTS = {
     ),
     "solver: no test of divisibility": (
         "passes/equation.py",
-        "self.guards.append(ex.equal(-rest % common, 0))",
+        "self.guards.append(ex.equal(rest % common, 0))",
         "pass",
     ),
     "solver: a range ends one early": (
@@ -62,7 +62,7 @@ FAULTS = {
         "if all(o.last <= life.first",
         "if all(o.last <= life.first + 1",
     ),
-    "lowering: a remainder mask is one lane wide": (
+    "lowering: a remainder mask has a lane too many": (
         "lower/arithmetic.py",
         'operate("<", lane_numbers(lanes)',
         'operate("<=", lane_numbers(lanes)',
@@ -75,36 +75,41 @@ FAULTS = {
 }
 
 
-def first_failure(fault=None):
-    """The first test to fail in a copy of the tree that has the fault, if any does."""
-    with tempfile.TemporaryDirectory() as folder:
-        for part in ("autograd_compiler", "grammar", "tests"):
-            shutil.copytree(ROOT / part, Path(folder, part))
-        if fault:
-            file, right, wrong = fault
-            path = Path(folder, "autograd_compiler", file)
-            text = path.read_text("utf-8")
-            if text.count(right) != 1:
-                sys.exit(f"{file} no longer has `{right}` exactly once: update this script")
-            path.write_text(text.replace(right, wrong), "utf-8")
-        # `-m` puts the copy ahead of the installed package.
-        command = [sys.executable, "-m", "pytest", "-xq", "--tb=no", "-k", "not toolchains"]
-        command += [f"tests/{name}" for name in SUITE]
-        run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+def first_failure(tree):
+    # `-m` puts the copy ahead of the installed package.
+    command = [sys.executable, "-B", "-m", "pytest", "-xq", "--tb=no", "-k", "not toolchains"]
+    command += [f"tests/{name}" for name in SUITE]
+    run = subprocess.run(command, cwd=tree, capture_output=True, text=True)
     if run.returncode not in (0, 1):
         sys.exit(f"pytest could not run:\n{run.stdout}{run.stderr}")
-    failed = (line.split()[1] for line in run.stdout.splitlines() if line.startswith("FAILED"))
+    failed = (line.split(" - ")[0] for line in run.stdout.splitlines() if line.startswith("FAILED"))
     return next(failed, None)
 
 
+def first_failure_with(tree, file, right, wrong):
+    path = Path(tree, "autograd_compiler", file)
+    text = path.read_text("utf-8")
+    path.write_text(text.replace(right, wrong), "utf-8")
+    failure = first_failure(tree)
+    path.write_text(text, "utf-8")
+    return failure
+
+
 def main(word=""):
-    if failure := first_failure():
-        sys.exit(f"{failure} fails with no fault planted")
-    chosen, caught = [name for name in FAULTS if word in name], 0
-    for name in chosen:
-        failure = first_failure(FAULTS[name])
-        caught += failure is not None
-        print(f"{name:52} {failure or 'NOT CAUGHT'}", flush=True)
+    chosen = {name: fault for name, fault in FAULTS.items() if word in name}
+    for file, right, _ in chosen.values():
+        if (ROOT / "autograd_compiler" / file).read_text("utf-8").count(right) != 1:
+            sys.exit(f"{file} no longer has `{right}` exactly once: update this script")
+    with tempfile.TemporaryDirectory() as tree:
+        for part in ("autograd_compiler", "grammar", "tests"):
+            shutil.copytree(ROOT / part, Path(tree, part))
+        if failure := first_failure(tree):
+            sys.exit(f"with no fault planted: {failure}")
+        caught = 0
+        for name, fault in chosen.items():
+            failure = first_failure_with(tree, *fault)
+            caught += failure is not None
+            print(f"{name:52} {failure or 'NOT CAUGHT'}", flush=True)
     print(f"{caught} of {len(chosen)} faults caught")
     return caught != len(chosen)
 

@@ -27,5 +27,5 @@ def test_other_toolchains(name):
     """Free of warnings, and right: with each compiler, under sanitizers, and on other CPUs."""
     if not TOOLCHAINS[name].is_installed():
         pytest.skip(f"{name} is not installed")
-    first = 1000 + 10 * PORTABILITY.index(name)
+    first = 1100 + 10 * PORTABILITY.index(name)
     assert_no_failure(check_seeds(range(first, first + 4), TOOLCHAINS[name], reference_too=False))

@@ -4,22 +4,24 @@ Each goes through the reference, plain C and tuned C. The tuned C also runs on t
 many times over, so that vector code meets the same values.
 """
 
+# ruff: noqa: E501 (the table keeps a case to a line)
+
 import json
 from dataclasses import replace
-from math import e, inf, log, nan
+from math import atan, cos, cosh, e, erf, exp, inf, log, nan, pi, sin, tanh
 from pathlib import Path
 
 import numpy as np
 import pytest
-from autograd_compiler.syntax import read_program
-from autograd_compiler.syntax.sizes import bind_sizes, solve_sizes
 from generated.native import TOOLCHAINS, Call, Unit, run_units
 
 import autograd_compiler as ac
 from autograd_compiler.harness import reference
+from autograd_compiler.options import Options
 from autograd_compiler.passes.batch import batch
 from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.pipeline import Options
+from autograd_compiler.syntax import read_program
+from autograd_compiler.syntax.sizes import bind_sizes, solve_sizes
 from autograd_compiler.target import target_named
 
 SAMPLES = json.loads(Path(__file__).with_name("hard_cases.json").read_text("utf-8"))
@@ -72,6 +74,15 @@ MORE = [
     like("return[for] = NULL[for] * errno * I;", {"NULL": [2.0], "errno": 3.0, "I": 5.0}, [30], {"NULL": [15], "errno": 10, "I": 6}),
     like("Y[i] = X[i] * i / 2 + 7 // 2;", X3, [3, 4, 6], {"X": [0, 5, 100]}),
     like("Y[i] = X[i] + W[k];", {"X": [1.0, 2.0], "W": [3.0, 4.0]}, [8, 9], {"X": [1, 10], "W": [11, 11]}),
+    # Each function at an ordinary point.
+    unary("sin(X[i]) + 3 * cos(X[i])", [0.5], [sin(0.5) + 3 * cos(0.5)], [cos(0.5) - 3 * sin(0.5)]),
+    unary("erf(X[i])", [0.5], [erf(0.5)], [2 * exp(-0.25) / pi**0.5]),
+    unary("tanh(X[i]) + sigmoid(X[i])", [log(3)], [tanh(log(3)) + 0.75], [cosh(log(3)) ** -2 + 3 / 16]),
+    unary("log1p(X[i]) - expm1(X[i])", [1.0], [log(2) - e + 1], [0.5 - e]),
+    unary("sqrt(X[i]) + rsqrt(X[i]) + X[i] ** 1.5", [4.0], [10.5], [1 / 4 - 1 / 16 + 3]),
+    unary("atan2(X[i], 2) + 3 * atan2(2, X[i])", [1.0], [atan(0.5) + 3 * atan(2)], [0.4 - 1.2]),
+    unary("clamp(X[i], 2 * X[i] - 3, 5 - X[i] / 2)", [1.0, 3.125, 4], [1, 3.25, 3], [1, 2, -0.5]),
+    unary("7 % X[i]", [2.0, -2], [1, -1], [-3, 4]),
     # Kinks, branches and extreme values.
     unary("abs(X[i]) + 2 * relu(X[i])", [0.0, -1, 1], [0, 1, 3], [0, -1, 3]),
     unary("min(X[i], 1) + max(X[i], X[i])", [1.0, 0, 2], [2, 0, 3], [1.5, 2, 1]),
@@ -99,6 +110,7 @@ MORE = [
     like("Y<2>[i] = logsumexp[k in 0:3](select(k <= i, X<3>[k], -inf));", {"X": [4.0, 4, 9]}, [4, 4 + log(2)], {"X": [6, 5, 0]}),
     like("Y[i] = X[i] / sum[k](X[k]);", {"X": [1.0, 3]}, [0.25, 0.75], {"X": [-27 / 16, 9 / 16]}),
     like("scan t { Y[t] = X[t] * pad(Y[t-1], 1.0); }", {"X": [2.0, 0, 3]}, [2, 0, 0], {"X": [1, 620, 0]}),
+    like("scan t { H[t] = X<5>[t] + 2 * pad(H[t-1], 0.0) + pad(H[t-2], 0.0); } Y = H[4];", {"X": [1.0, 2, 3, 4, 5]}, 81, {"X": [29, 12, 5, 2, 1]}),
     like("scan t reverse { Y[t] = X[t] + pad(Y[t+2], 0.0); }", X3, [4, 2, 3], {"X": [1, 10, 101]}),
 ]
 # fmt: on

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from autograd_compiler.syntax import read_program
 from generated.programs import write_program
 
 import autograd_compiler.harness.reference as reference
@@ -14,6 +13,7 @@ from autograd_compiler.harness.reference import DataFault, evaluate, gradients, 
 from autograd_compiler.harness.reference.run import measure
 from autograd_compiler.harness.reference.scalars import SCALARS
 from autograd_compiler.ir.ops import OPS
+from autograd_compiler.syntax import read_program
 
 random = np.random.default_rng(0)
 A, B, x = random.normal(size=(5, 7)), random.normal(size=(7, 4)), random.normal(size=7)

@@ -198,7 +198,14 @@ def scan(writer):
         )
         statements.append(f"{left} = {writer.pick(squash).format(f'{memory} + ({now})')};")
     writer.tensors += states
-    return f"scan t{' reverse' * reverse} {{ {' '.join(statements)} }}"
+    block = f"scan t{' reverse' * reverse} {{ {' '.join(statements)} }}"
+    if writer.chance(0.35):  # only the last step is wanted, so the others need not be kept
+        writer.nonzero.add(scope["t"].text)
+        writer.read |= {state.name for state in states}
+        last = "0" if reverse else f"{scope['t'].text} - 1"
+        ends = (state.at([last if i == "t" else i for i in order]) for state in states)
+        return f"{block}\n{assign(writer, scope, names, ' + '.join(ends))}"
+    return block
 
 
 def call(writer):
