@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from autograd_compiler.syntax import read_program
 
 import autograd_compiler as ac
 from autograd_compiler.cases import build_case, read_case
@@ -14,7 +13,8 @@ from autograd_compiler.harness.bench import bench_case
 from autograd_compiler.harness.check import check_case, summary
 from autograd_compiler.harness.inputs import Source
 from autograd_compiler.harness.sizes import choose_sizes
-from autograd_compiler.pipeline import Options
+from autograd_compiler.options import Options
+from autograd_compiler.syntax import read_program
 
 OPERATORS = sorted((Path(__file__).parents[1] / "cases" / "operators").glob("*.json"))
 

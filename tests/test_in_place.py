@@ -7,7 +7,8 @@ import pytest
 from autograd_compiler.cases import build_case, case_options, read_case
 from autograd_compiler.harness.check import check_case
 from autograd_compiler.options import Options
-from autograd_compiler.pipeline import show_stage
+from autograd_compiler.pipeline import optimised_program, scheduled
+from autograd_compiler.schedule.printer import print_schedule
 from autograd_compiler.target import target_named
 
 VARIANTS = {
@@ -37,5 +38,6 @@ def test_in_place(tmp_path, kernel, copied, variant):
     verdict = check_case(case, build_case(case, options, tmp_path).files[0])
     assert verdict.passed, verdict.detail
     if variant != "random":
-        schedule = show_stage(case.program, case_options(case, options), "schedule")
+        options = case_options(case, options)
+        schedule = print_schedule(scheduled(optimised_program(case.program, options), options))
         assert ("A<" in schedule.partition("\n")[0]) == copied

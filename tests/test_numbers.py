@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from autograd_compiler.syntax import read_program
 from generated.native import TOOLCHAINS, Call, Unit, run_units
 
 import autograd_compiler as ac
 from autograd_compiler.harness.golden import Golden
 from autograd_compiler.harness.reference.run import measure
+from autograd_compiler.options import Options
 from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.pipeline import Options
 from autograd_compiler.status import Status
+from autograd_compiler.syntax import read_program
 from autograd_compiler.target import target_named
 
 NATIVE = Options("float", target_named("native"), portable=False)

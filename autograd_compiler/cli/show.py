@@ -17,6 +17,7 @@ from autograd_compiler.passes.cost import operations
 from autograd_compiler.passes.differentiate import gradient
 from autograd_compiler.passes.simplify import simplify
 from autograd_compiler.passes.tangent import tangent
+from autograd_compiler.schedule.printer import print_schedule
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.sizes import bind_sizes
 
@@ -73,9 +74,11 @@ def _code(stage: str, program: Program, options: Options) -> str:
     if options.lang == "c++" and program.sizes:
         example = ",".join(f"{size}=16" for size in program.sizes)
         raise ArgumentError("C++ arrays need every size", hint=f"add --sizes {example}")
-    if stage == "header":
-        return pipeline.generate(program, options).header
-    return pipeline.show_stage(program, options, stage)
+    if stage == "schedule":
+        optimised = pipeline.optimised_program(program, options)
+        return print_schedule(pipeline.scheduled(optimised, options))
+    code = pipeline.generate(program, options)
+    return code.header if stage == "header" else code.source
 
 
 def _counts(program: Program, before: Program | None) -> str:

@@ -55,16 +55,11 @@ class Speller:
         return "int64_t" if buffer.integer else self.dtype
 
     def buffer(self, buffer: Tensor) -> str:
-        name = self.names.identifier(("buffer", buffer.name, buffer.version), buffer.name)
-        self.used[name] = buffer
+        self.used[name := self.names.buffer(buffer)] = buffer
         return name
 
-    def variable(self, name: str) -> str:
-        return self.names.identifier(("variable", name), name)
-
     def integer(self, atom: ix.Var | ix.Size) -> str:
-        kind = "size" if isinstance(atom, ix.Size) else "variable"
-        name = self.names.identifier((kind, atom.name), atom.name)
+        name = (self.names.size if isinstance(atom, ix.Size) else self.names.variable)(atom.name)
         self.used[name] = None
         return name
 
@@ -82,7 +77,7 @@ class Speller:
             case Integer(index):
                 return self._index(index)
             case Variable(name, _):
-                return self.variable(name), ATOM
+                return self.names.variable(name), ATOM
             case Cell(buffer, offset):
                 return f"{self.buffer(buffer)}[{self.index(offset)}]", ATOM
             case Element(whole, position, _):

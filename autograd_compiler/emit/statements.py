@@ -2,75 +2,38 @@
 
 from __future__ import annotations
 
-import re
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from autograd_compiler.emit.expressions import PRODUCT, Speller
 from autograd_compiler.emit.library import Library
 from autograd_compiler.emit.names import Names
+from autograd_compiler.emit.text import INDENT, call, comment, function, heading, wrap
 from autograd_compiler.ir.expr import Axis
 from autograd_compiler.lower import loops
 from autograd_compiler.lower.loops import THREAD, Block, Cell, Kind, Operation, Statement, Value
-
-WIDTH = 100
-INDENT = "    "
-OWN_NAMES = (
-    "workspace",
-    "bytes",
-    "threads",
-    "status",
-    "failure",
-    "shared",
-    "each",
-    "slack",
-    "needed",
-)
-
-
-def comment(text: str) -> list[str]:
-    """Lines that stay a comment whatever the text holds: no trigraph, splice or control code."""
-    lines = [re.sub(r"[^ -~]|\\|\?(?=\?)", " ", line) for line in text.splitlines()]
-    return [f"// {part}" for line in lines for part in textwrap.wrap(line, WIDTH - 12)]
-
-
-def wrap(line: str, indent: str) -> list[str]:
-    """Breaks a long line at its spaces, other than those inside a string."""
-    if len(indent + line) <= WIDTH:
-        return [indent + line]
-    lines = textwrap.wrap(
-        re.sub(r'"[^"]*"', lambda string: string[0].replace(" ", "\0"), line),
-        WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent + 2 * INDENT,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return [part.replace("\0", " ") for part in lines]
-
-
-def function(heading: str, lines: Iterable[str]) -> str:
-    return "\n".join([*wrap(f"{heading} {{", ""), *lines, "}"])
 
 
 class Unit:
     """The functions of one source file, each after those that it calls."""
 
-    def __init__(self, library: Library, names: Names) -> None:
-        self.library, self.names = library, names
-        self.functions: list[str] = []
-        self._named: dict[str, str] = {}
+    def __init__(self, library: Library) -> None:
+        self.library, self._names = library, Names()
+        self._functions: list[str] = []
+        self._defined: dict[tuple[str, ...], str] = {}
 
-    def define(self, hint: str, attribute: str, parameters: list[str], lines: list[str]) -> str:
-        """The name of a static function with this text."""
-        key = "\n".join([*parameters, *lines])
-        if key not in self._named:
-            name = "ac_do_" + self.names.identifier(("function", len(self._named)), f"{hint}'0")
-            heading = f"{attribute} int {name}({', '.join(parameters) or 'void'})"
-            self.functions.append(function(heading, [*lines, f"{INDENT}return AC_OK;"]))
-            self._named[key] = name
-        return self._named[key]
+    def define(self, hint: str, result: str, parameters: list[str], body: list[str]) -> str:
+        """The name of a function with this text."""
+        key = (result, *parameters, *body)
+        if key not in self._defined:
+            self._defined[key] = name = "ac_do_" + self._names.identifier(key, hint)
+            self._functions.append(function(heading(result, name, parameters), body))
+        return self._defined[key]
+
+    def finish(self, line: str, body: list[str]) -> list[str]:
+        """The text of a function, after all that it needs and the file still lacks."""
+        texts, self._functions = [self.library.text(), *self._functions], []
+        return [*texts, function(line, body)]
 
 
 class Writer:
@@ -87,11 +50,11 @@ class Writer:
         self.may_fail = False
 
     def line(self, text: str) -> None:
-        self.lines += wrap(text, INDENT * self.depth)
+        self.lines += wrap(text, self.depth)
 
     @contextmanager
-    def braces(self, heading: str) -> Iterator[None]:
-        self.line(f"{heading} {{")
+    def braces(self, opening: str) -> Iterator[None]:
+        self.line(f"{opening} {{")
         self.depth += 1
         yield
         self.depth -= 1
@@ -102,7 +65,8 @@ class Writer:
             self.statement(statement)
 
     def body(self) -> list[str]:
-        return [f"{INDENT}int status = AC_OK;"] * ("status" in self.context) + self.lines
+        status = [f"{INDENT}int status = AC_OK;"] * ("status" in self.context)
+        return [*status, *self.lines, f"{INDENT}return AC_OK;"]
 
     def statement(self, statement: Statement) -> None:
         spell = self.spell
@@ -136,11 +100,11 @@ class Writer:
             case loops.For(axis, body, parallel):
                 self._parallel(axis, body) if parallel else self._serial(axis, body)
             case loops.Routine(name, body):
-                call, may_fail = self._outline(name, body, leaf=True)
-                self.line(f"if ((status = {call})) return status;" if may_fail else f"{call};")
+                run, may_fail = self._outline(name, body, leaf=True)
+                self.line(f"if ((status = {run})) return status;" if may_fail else f"{run};")
 
     def _declare(self, variable: loops.Variable, values: tuple[Value, ...]) -> None:
-        self.declared.add(name := self.spell.variable(variable.name))
+        self.declared.add(name := self.spell.names.variable(variable.name))
         spelt = ", ".join(map(self.spell.value, values))
         if len(values) > 1:
             name, spelt = f"{name}[]", f"{{{spelt}}}"
@@ -164,7 +128,7 @@ class Writer:
     @contextmanager
     def _loop(self, axis: Axis) -> Iterator[None]:
         spell, outer = self.spell, self.spell.ranges
-        self.declared.add(i := spell.variable(axis.name))
+        self.declared.add(i := spell.names.variable(axis.name))
         start, stop = spell.index(axis.start), spell.index(axis.stop)
         spell.ranges = outer | {axis.name: axis}
         with self.braces(f"for (int64_t {i} = {start}; {i} < {stop}; {i}++)"):
@@ -179,12 +143,12 @@ class Writer:
         self.context |= {"threads", "status"}
         self.line(f"AC_PARALLEL({self.spell.index(axis.stop)} > 1)")
         with self._loop(axis):
-            call, may_fail = self._outline("task", body, leaf=False)
+            run, may_fail = self._outline("task", body, leaf=False)
             if may_fail:
-                self.line(f"int failure = {call};")
+                self.line(f"int failure = {run};")
                 self.line("if (failure > status) status = failure;")
             else:
-                self.line(f"{call};")
+                self.line(f"{run};")
         self.line("if (status) return status;")
 
     def _outline(self, hint: str, body: Block, leaf: bool) -> tuple[str, bool]:
@@ -192,7 +156,7 @@ class Writer:
         inner = Writer(self.unit, self.spell.names.copy() if leaf else self.spell.names)
         inner.spell.ranges = self.spell.ranges
         inner.block(body)
-        thread = None if leaf else inner.spell.variable(THREAD)
+        thread = None if leaf else inner.spell.names.variable(THREAD)
         passed = {name: b for name, b in inner.spell.used.items() if name not in inner.declared}
         parameters, arguments = [], []
         for name, buffer in sorted(passed.items(), key=lambda item: item[1] is not None):
@@ -211,5 +175,7 @@ class Writer:
         self.written |= inner.written
         self.context |= inner.context - {"status"} | ({"status"} if inner.may_fail else set())
         self.may_fail |= inner.may_fail
-        name = self.unit.define(hint, "AC_ROUTINE" if leaf else "static", parameters, inner.body())
-        return f"{name}({', '.join(arguments)})", inner.may_fail
+        name = self.unit.define(
+            hint, "AC_ROUTINE int" if leaf else "static int", parameters, inner.body()
+        )
+        return call(name, *arguments), inner.may_fail

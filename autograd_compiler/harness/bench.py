@@ -19,10 +19,11 @@ from autograd_compiler.harness.sizes import choose_sizes
 from autograd_compiler.ir.expr import Apply, Reduce, all_of
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Program
+from autograd_compiler.options import Options
 from autograd_compiler.passes.cost import Model
 from autograd_compiler.passes.guards import peel
 from autograd_compiler.passes.scope import evaluations, scope_of
-from autograd_compiler.pipeline import Options, optimised_program
+from autograd_compiler.pipeline import optimised_program
 from autograd_compiler.runtime.function import compile_function
 from autograd_compiler.syntax.sizes import bind_sizes
 from autograd_compiler.target import ELEMENT_BYTES

@@ -168,7 +168,7 @@ Block = Sequence[Statement]
 
 @dataclass(frozen=True)
 class Procedure:
-    """A whole kernel. It needs `shared_bytes` of workspace, then `private_bytes` for each thread."""
+    """A whole kernel. Its workspace is `shared_bytes`, then `private_bytes` for each thread."""
 
     body: Block
     shared_bytes: Index

@@ -63,7 +63,7 @@ class Fold:
 
 
 class Search(Fold):
-    """A `max` or `min`, and the position of its first occurrence, counted from the range's start."""
+    """A `max` or `min`, and the position of its first occurrence, from the range's start."""
 
     def __init__(self, scope: Scope, op: str, type: Type, strands: int, across: bool) -> None:
         super().__init__(scope, SEARCHES[op], type, strands, across)

@@ -1,7 +1,7 @@
 """Loops that step a tile at a time.
 
 For `i in 0:20` and a count of 6, a loop gives the points `6*t, … 6*t + 5`, and a smaller tile
-after it gives 18 and 19. Where the extent is not known, the rest goes a point or a vector at a time.
+after it gives 18 and 19. If the extent is unknown, the rest goes a point or a vector at a time.
 """
 
 from __future__ import annotations

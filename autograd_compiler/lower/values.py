@@ -114,7 +114,7 @@ class Evaluator:
                     action(scalar)
 
     def is_vector_friendly(self, node: Node, point: Point) -> bool:
-        """Whether an index can be resolved for all lanes at once: no lane reads or checks its own."""
+        """Whether an index resolves for all lanes at once: none reads or checks its own."""
         if node not in self._resolvable:
             self._resolvable[node] = not any(
                 point.varies(part) and (isinstance(part, ix.Lookup) or can_fail(part, False))

@@ -73,7 +73,7 @@ def _place(lives: Iterable[_Life], dtype: str) -> tuple[dict[Storage, Index], In
             slot.append(life)
         else:
             slots.append([life])
-    offsets, end = {}, ZERO
+    offsets, end = dict[Storage, Index](), ZERO
     for slot in slots:
         offsets |= {storage(life.tensor): end for life in slot}
         end += reduce(maximum, dict.fromkeys(map(size, slot)))

@@ -1,4 +1,4 @@
-"""Chooses the blocks of one nest: small enough for the cache, and enough of them for the threads."""
+"""Chooses the blocks of one nest: small enough for the cache, and enough for the threads."""
 
 from __future__ import annotations
 

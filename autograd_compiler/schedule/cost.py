@@ -328,7 +328,8 @@ def can_stage(access: Access, vector: str | None, profile: Profile) -> bool:
         for subscript in access.read.subscripts
         if vector
     )
-    return simple and bool(access.names) and is_regular(access.read)
+    is_copy = any(store.value is access.read for store in profile.nest.stores)
+    return simple and bool(access.names) and is_regular(access.read) and not is_copy
 
 
 def can_split(profile: Profile) -> bool:

@@ -64,6 +64,7 @@ class Fusion:
         self.profiles: dict[Nest, Profile] = {}
         self.repeats: dict[Nest, int] = {}  # the steps of the scan that a nest is in
         self.touched = {id(step): touched(step) for step in steps}
+        self.vast = site.tuning.vast
         for step in steps:
             home = Site(site.tuning, site, step.axes) if isinstance(step, Loop) else site
             for nest in nests([step]):
@@ -119,7 +120,7 @@ class Fusion:
         saving, cycles = self._saving(seam), self._cycles(seam)
         launches = len(seam.indices) * self.tuning.target.thread_cycles * (not self.site.threaded)
         if (saving / BYTES_A_CYCLE + launches) * self.tuning.noise() < cycles * LEAST_GAIN:
-            if not any(isinstance(step, Loop) for step in members):
+            if not any(isinstance(step, Loop) or written(step) & self.vast for step in members):
                 return None
         group = self._size(members, [seam])
         return (saving, before, group) if group else None
@@ -158,9 +159,10 @@ class Fusion:
         if name in profile.bounding:
             return False
         moving, fixed = self._bytes(nest, name)
-        if fixed > self.tuning.target.l2_bytes / 2 * self.tuning.noise() and not in_scan:
+        vast = not self.vast.isdisjoint(touched(nest))  # blocking it is worth any harm
+        if fixed > self.tuning.target.l2_bytes / 2 * self.tuning.noise() and not (in_scan or vast):
             return False
-        if reduces:
+        if reduces and not vast:
             results = (
                 sum(a.elements(profile.extents) for a in profile.stores) * self.tuning.element_bytes
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import isfinite
@@ -14,6 +14,7 @@ from autograd_compiler.ir.bounds import Ranges
 from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, Read, Reduce
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.node import Node, walk
+from autograd_compiler.passes.guards import reads_in_range
 from autograd_compiler.passes.terms import factors
 from autograd_compiler.schedule.facts import guard_of, is_safe
 
@@ -92,7 +93,5 @@ def pad_factors(total: Reduce, ranges: Ranges) -> tuple[Reduce, Read | None] | N
     return total.replace(body=body), exposed[0] if exposed else None
 
 
-def _inside(read: Read, guards: list[Expr], ranges: Ranges) -> bool:
-    from autograd_compiler.passes.guards import reads_in_range
-
+def _inside(read: Read, guards: Sequence[Expr], ranges: Ranges) -> bool:
     return is_safe(read, ranges, False) or reads_in_range(read, guards, ranges)

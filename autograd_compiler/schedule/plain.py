@@ -1,4 +1,4 @@
-"""The plain schedule: a nest for each definition, in order. It is `-O0`, and where tuning starts."""
+"""The plain schedule: a nest for each definition, in order. It is `-O0`, and tuning's start."""
 
 from __future__ import annotations
 

@@ -57,6 +57,13 @@ def _merge(first: Nest, second: Nest) -> Nest | None:
     ]
     if loops[0] != loops[1] or len(loops[0]) > 1:
         return None
+    # `T[k,j]` beside `T[j,k]` would leave no index along which to make `T` a block at a time.
+    if any(
+        a.tensor is b.tensor and a is not b and set(a.subscripts) == set(b.subscripts)
+        for a in first.reads
+        for b in second.reads
+    ):
+        return None
     # What is shared must be used at every point, or the tile shares it already.
     innermost = {axis.name for axis in next(iter(loops[0]), first.axes)}
     common = set(walk(*(s.value for s in first.stores))).intersection(

@@ -25,6 +25,7 @@ class Tuning:
     random: Random | None
     techniques: set[str] = field(default_factory=set)
     names: dict[str, int] = field(default_factory=dict)
+    vast: frozenset[Storage] = frozenset()  # temporaries that dwarf every argument
 
     @property
     def element_bytes(self) -> int:

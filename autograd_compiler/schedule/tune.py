@@ -11,6 +11,7 @@ from autograd_compiler.ir.index import Size
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Program
 from autograd_compiler.options import Options
+from autograd_compiler.passes.cost import Model
 from autograd_compiler.schedule.blocking import is_bare_reduction
 from autograd_compiler.schedule.cutting import cut, reduces_over
 from autograd_compiler.schedule.fusion import Fusion, Group
@@ -42,6 +43,9 @@ def tuned_schedule(program: Program, options: Options) -> Schedule:
     random = None if options.seed is None else Random(options.seed)
     sizes = _typical_sizes(program, plain) | dict(options.estimates)
     site = Site(Tuning(options.target, options.dtype, sizes, random, set(plain.techniques)))
+    site.tuning.vast = frozenset(
+        map(storage, filter(Model(program, options.estimates).is_vast, plain.tensors))
+    )
     site.tensors = {storage(tensor): tensor for tensor in plain.tensors}
     _schedule(site, merge_siblings(plain.steps))
     return Schedule((*site.steps,), (*site.tensors.values(),), frozenset(site.tuning.techniques))
@@ -70,7 +74,7 @@ def _fuse(site: Site, group: Group, local: set[Storage]) -> None:
             for each in cuts
         )
         if isinstance(nest, Nest) and summed and not is_bare_reduction(Profile(nest, site)):
-            local -= touched(nest)
+            local -= written(nest)
             steps[n], finish = stage_result(site, nest)
             finishes.append(finish)
             cuts = [replace(c, indices={**c.indices, steps[n]: c.indices[nest]}) for c in cuts]
