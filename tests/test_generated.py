@@ -2,6 +2,7 @@
 
 import pytest
 from generated.native import TOOLCHAINS
+from generated.programs import Sample
 from generated.properties import check_seeds
 
 PORTABILITY = [name for name in TOOLCHAINS if name != "quick"]
@@ -20,6 +21,29 @@ def test_generated_programs():
     techniques = ("packing", "remainder tile", "split reduction", "scatter", "threads")
     for wanted in (*techniques, "scan", "def", "second derivatives", "calls at size 0"):
         assert report.counts[wanted], f"no {wanted} occurred"
+
+
+# What long runs have found, by the seed whose targets and schedules showed it.
+ONCE_WRONG = {
+    # A temporary was shrunk along the axis that data subscripts, not the one that was blocked.
+    6141: Sample(
+        "Y<9>[ids<31,9>[i,j]] = X<31,9>[i,j]"
+        " * (X[i, min(max(int(2*U<31,9>[i,j] + 2), 0), 8)] + U[i,j]);",
+        *(["Y"], "double", {}, [], {"ids": "9"}),
+    ),
+    # A guard moved into the factors, away from a later condition that read under it.
+    5052: Sample(
+        "Y<1,17,1>[n,p,k] = X<1,19,1>[n,p+r,c] * F<1,1,3>[k,c,r];"
+        "Y[i,j,k] = Y[i,j,k] * select(k <= j + 3 || A<1,1>[i,k] > 0,"
+        " select(F[i,k,ids<17>[j]] > 0, B<17,17,1>[17*i + j,j,k], C<4,1>[2*i + 2,k]), 0);",
+        *(["Y"], "float", {}, [], {"ids": "3"}),
+    ),
+}
+
+
+def test_programs_that_were_once_wrong():
+    toolchain = TOOLCHAINS["sanitizers" if TOOLCHAINS["sanitizers"].is_installed() else "quick"]
+    assert_no_failure(check_seeds(ONCE_WRONG, toolchain, write=ONCE_WRONG.get))
 
 
 @pytest.mark.parametrize("name", PORTABILITY)

@@ -151,6 +151,20 @@ def scatter(writer):
     return f"{writer.tensors[-1].at([subscript for subscript, _ in axes])} = {right};"
 
 
+def take_along(writer):
+    """Data picks within each row, so that the gradient is a scatter that keeps an index."""
+    old = latest(writer, 2)
+    scope = scope_of(old.shape)
+    along = writer.pick(scope)
+    writer.nonzero.add(scope[along].text)
+    writer.read.add(old.name)
+    some = [index for index in scope if writer.chance(0.8)] or [along]
+    ids = writer.new_input([scope[index] for index in some], scope[along]).at(some)
+    taken = old.at([ids if index == along else index for index in scope])
+    other = old.at(list(scope)) if writer.chance(0.6) else writer.leaf(scope)
+    return assign(writer, scope, list(scope), f"{taken} {writer.pick('+*')} {other}")
+
+
 def pick_by_argument(writer):
     """An integer tensor from `argmax` or `argmin`, and a read that it steers."""
     scope = scope_of([writer.extent(), writer.extent(SMALL + AROUND_TILES)])
@@ -242,6 +256,7 @@ def combined(writer, factors, summed):
         f"sum[{summed}](abs({a} - {rest}))",
         f"max[{summed}]({a} + {rest})",
     ]
+    forms.append(f"sum[{summed}](select({writer.pick(factors)} > 0, {a} * {rest}, 0))")
     if not writer.integer_data:
         forms += [f"logsumexp[{summed}]({a} + {rest})", f"sum[{summed}](tanh({a}) * {rest})"]
     return writer.pick(forms)
@@ -317,5 +332,5 @@ def long_sum(writer):
 
 
 SMALL_KINDS = {general: 9, pointwise: 2, rows: 1.5, reshape: 1, scatter: 2, pick_by_argument: 0.7}
-SMALL_KINDS |= {scan: 3, call: 1}
+SMALL_KINDS |= {scan: 3, call: 1, take_along: 1}
 LARGE_KINDS = {contraction: 10, convolution: 10, long_sum: 2}

@@ -78,7 +78,7 @@ def cpu_limit(seconds):
         signal.signal(signal.SIGVTALRM, before)
 
 
-def check_seeds(seeds, toolchain, reference_too=True):
+def check_seeds(seeds, toolchain, reference_too=True, write=write_program):
     report, trials = Report(), []
 
     def attempt(trial, step):
@@ -94,7 +94,7 @@ def check_seeds(seeds, toolchain, reference_too=True):
             return False
 
     for seed in seeds:
-        trial = Trial(seed, toolchain, report.counts)
+        trial = Trial(seed, toolchain, report.counts, write)
         steps = [trial.prepare, *[trial.check_programs] * reference_too, trial.generate_code]
         if all(attempt(trial, step) for step in steps):
             trials.append(trial)
@@ -106,9 +106,9 @@ def check_seeds(seeds, toolchain, reference_too=True):
 
 
 class Trial:
-    def __init__(self, seed, toolchain, counts):
+    def __init__(self, seed, toolchain, counts, write=write_program):
         self.seed, self.toolchain, self.counts = seed, toolchain, counts
-        self.sample = write_program(seed)
+        self.sample = write(seed)
         self.dice, self.noise = random.Random(f"trial {seed}"), np.random.default_rng(seed)
         self.dtype, self.integer_data = self.sample.dtype, self.sample.dtype == "int"
         self.stage, self.history, self.units = "reading", [], {}
