@@ -9,8 +9,8 @@ from autograd_compiler.emit.source import source_file
 from autograd_compiler.ir.program import Program
 from autograd_compiler.lower.steps import lower, lower_requirements
 from autograd_compiler.options import Options
-from autograd_compiler.passes.optimise import optimise
-from autograd_compiler.passes.solve import solve
+from autograd_compiler.passes.optimiser.optimise import optimise
+from autograd_compiler.passes.solver.solve import solve
 from autograd_compiler.schedule.in_place import write_in_place
 from autograd_compiler.schedule.plain import plain_schedule
 from autograd_compiler.schedule.plan import Schedule

@@ -23,27 +23,27 @@ FAULTS = {
     "rule: a quotient squares its divisor": ("ir/ops.py", "-(g * y / b)", "-(g * a / (b * b))"),
     "rule: erf has a rounded constant": ("ir/ops.py", "(2 / math.sqrt(math.pi))", "1.128"),
     "rule: a scan's gradient runs forward": (
-        "passes/differentiate.py",
+        "passes/derivatives/differentiate.py",
         "not scan.reverse, tuple(block)",
         "scan.reverse, tuple(block)",
     ),
     "solver: no test of divisibility": (
-        "passes/equation.py",
+        "passes/solver/equation.py",
         "self.guards.append(ex.equal(rest % common, 0))",
         "pass",
     ),
     "solver: a range ends one early": (
-        "passes/equation.py",
+        "passes/solver/equation.py",
         "ex.within(value, axis.start, axis.stop)",
         "ex.within(value, axis.start, axis.stop - 1)",
     ),
     "solver: the last quotient is lost": (
-        "passes/equation.py",
+        "passes/solver/equation.py",
         "high // divisor + 1",
         "high // divisor",
     ),
     "solver: a negative coefficient is taken as positive": (
-        "passes/equation.py",
+        "passes/solver/equation.py",
         "-others * sign",
         "-others",
     ),

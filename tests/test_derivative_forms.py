@@ -6,9 +6,9 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_program, print_statement
 from autograd_compiler.ir.program import Scan
 from autograd_compiler.passes.cost import operations, stored_elements
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.solve import solve
-from autograd_compiler.passes.tangent import tangent
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.derivatives.tangent import tangent
+from autograd_compiler.passes.solver.solve import solve
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.sizes import bind_sizes
 

@@ -7,8 +7,8 @@ import pytest
 
 from autograd_compiler.harness.reference import evaluate
 from autograd_compiler.ir.ops import OPS, fold
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.tangent import tangent
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.derivatives.tangent import tangent
 from autograd_compiler.syntax import read_program
 
 # A kernel of `x`, a value of `x`, and the gradient there.

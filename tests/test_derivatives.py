@@ -7,12 +7,12 @@ from derivative_kernels import KERNELS, draw, real_inputs, shape_of
 import autograd_compiler as ac
 from autograd_compiler.harness.reference import evaluate, gradients
 from autograd_compiler.ir.printer import print_program
-from autograd_compiler.passes.batch import batch
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.higher import hvp, jacobian
-from autograd_compiler.passes.optimise import optimise
-from autograd_compiler.passes.solve import solve
-from autograd_compiler.passes.tangent import tangent
+from autograd_compiler.passes.derivatives.batch import batch
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.derivatives.higher import hvp, jacobian
+from autograd_compiler.passes.derivatives.tangent import tangent
+from autograd_compiler.passes.optimiser.optimise import optimise
+from autograd_compiler.passes.solver.solve import solve
 from autograd_compiler.syntax import read_program
 
 each_kernel = pytest.mark.parametrize("name", KERNELS)

@@ -18,8 +18,8 @@ from generated.native import TOOLCHAINS, Call, Unit, run_units
 import autograd_compiler as ac
 from autograd_compiler.harness import reference
 from autograd_compiler.options import Options
-from autograd_compiler.passes.batch import batch
-from autograd_compiler.passes.differentiate import gradient
+from autograd_compiler.passes.derivatives.batch import batch
+from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.sizes import bind_sizes, solve_sizes
 from autograd_compiler.target import target_named

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from autograd_compiler.harness.reference import evaluate
-from autograd_compiler.passes.differentiate import gradient
+from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.parse import library
 

@@ -11,7 +11,7 @@ import autograd_compiler as ac
 from autograd_compiler.harness.golden import Golden
 from autograd_compiler.harness.reference.run import measure
 from autograd_compiler.options import Options
-from autograd_compiler.passes.differentiate import gradient
+from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.status import Status
 from autograd_compiler.syntax import read_program
 from autograd_compiler.target import target_named

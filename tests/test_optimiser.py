@@ -14,10 +14,10 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_program, print_statement
 from autograd_compiler.ir.program import Scan
 from autograd_compiler.passes.cost import operations, stored_elements
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.optimise import optimise
-from autograd_compiler.passes.simplify import simplify
-from autograd_compiler.passes.split import split
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.derivatives.split import split
+from autograd_compiler.passes.optimiser.optimise import optimise
+from autograd_compiler.passes.optimiser.simplify import simplify
 from autograd_compiler.passes.terms import is_plain, printed_length
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.sizes import bind_sizes

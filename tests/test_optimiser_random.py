@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from autograd_compiler.harness.reference import evaluate
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.optimise import optimise
-from autograd_compiler.passes.simplify import simplify
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.optimiser.optimise import optimise
+from autograd_compiler.passes.optimiser.simplify import simplify
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.sizes import bind_sizes, solve_sizes
 

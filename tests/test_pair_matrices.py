@@ -6,7 +6,7 @@ import pytest
 
 from autograd_compiler import pipeline
 from autograd_compiler.options import Options
-from autograd_compiler.passes.differentiate import gradient
+from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.syntax import read_program
 from autograd_compiler.target import target_named
 

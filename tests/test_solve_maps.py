@@ -18,9 +18,9 @@ from autograd_compiler.ir.mutator import BindSizes
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_program
 from autograd_compiler.ir.program import Definition, Program
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.solve import solve
-from autograd_compiler.passes.summation import is_scatter
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.guards import is_scatter
+from autograd_compiler.passes.solver.solve import solve
 
 MAPS = int(os.environ.get("SOLVER_MAPS", "400"))
 WIDEST = 16  # no generated index reaches it
@@ -126,7 +126,7 @@ def test_nearly_all_generated_maps_become_gathers():
         found = draw_map(seed)
         program = BindSizes(found.sizes).program(program_of(found, [9] * len(found.subscripts)))
         derived = gradient(program, ["A"])
-        scatters += any(is_scatter(d.body, d.indices) for d in derived.definitions)
+        scatters += any(is_scatter(d.body) for d in derived.definitions)
         sums += any(isinstance(node, ex.Reduce) for node in walk(*derived.statements))
     assert sums > 30
     assert scatters <= 10

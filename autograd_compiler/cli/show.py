@@ -14,9 +14,9 @@ from autograd_compiler.ir.printer import print_program
 from autograd_compiler.ir.program import Program
 from autograd_compiler.options import Options
 from autograd_compiler.passes.cost import operations
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.simplify import simplify
-from autograd_compiler.passes.tangent import tangent
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.derivatives.tangent import tangent
+from autograd_compiler.passes.optimiser.simplify import simplify
 from autograd_compiler.schedule.printer import print_schedule
 from autograd_compiler.syntax import read_program
 from autograd_compiler.syntax.sizes import bind_sizes

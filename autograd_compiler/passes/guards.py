@@ -18,6 +18,7 @@ from autograd_compiler.ir.mutator import index_names, substitute, substitute_ind
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import fresh_name
 from autograd_compiler.ir.sets import negate, plainly_implies
+from autograd_compiler.passes.terms import divides
 
 Guards = tuple[Expr, ...]
 
@@ -136,10 +137,6 @@ def safety(guard: Expr) -> int:
     return int(bool(guard.free) or divides(guard))
 
 
-def divides(node: Node) -> bool:
-    return any(isinstance(part, ix.Quotient | ix.Remainder) for part in walk(node))
-
-
 def branch_guards(node: ex.Apply) -> list[list[Expr]]:
     """For each argument, the guards under which it is evaluated."""
     first = node.args[0]
@@ -186,3 +183,24 @@ def apart(node: ex.Reduce, outer: Iterable[str]) -> ex.Reduce:
         axes.append(Axis(name, *(substitute_index(b, renamed) for b in (axis.start, axis.stop))))
         renamed[axis.name] = ix.var(name)
     return ex.Reduce(node.op, tuple(axes), substitute(node.body, renamed))
+
+
+def unit_indices(gap: Index) -> list[str]:
+    """The indices that `gap == 0` gives outright: each occurs once, with coefficient 1 or -1."""
+    names = [atom.name for atom, n in gap.terms if isinstance(atom, ix.Var) and abs(n) == 1]
+    return [name for name in names if sum(name in atom.free for atom, _ in gap.terms) == 1]
+
+
+def scatter_index(guard: Expr, summed: set[str], outer: Iterable[str]) -> str | None:
+    """`z`, if the guard is `e == z` where `e` uses a summed index and `z` is an outer one."""
+    if not isinstance(guard, Constraint) or not guard.equality or guard.free.isdisjoint(summed):
+        return None
+    return next((z for z in unit_indices(guard.index) if z in outer and z not in summed), None)
+
+
+def is_scatter(value: Expr) -> bool:
+    """Whether this is a sum with an equation that gives one of the indices around it."""
+    if not isinstance(value, ex.Reduce) or value.op != "sum":
+        return False
+    summed = {axis.name for axis in value.axes}
+    return any(scatter_index(guard, summed, value.free) for guard in peel(value.body)[0])

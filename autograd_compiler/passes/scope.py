@@ -7,7 +7,6 @@ A pass that moves or rewrites an expression needs both. `X[i-1]` is in range onl
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 
 from autograd_compiler.ir import bounds
@@ -16,8 +15,9 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Apply, Axis, Expr, Reduce
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.node import Node, walk
-from autograd_compiler.ir.program import Definition, Program, Scan, Statement
+from autograd_compiler.ir.program import Definition, Program
 from autograd_compiler.ir.sets import negate
+from autograd_compiler.passes.build import map_definitions
 from autograd_compiler.passes.guards import apart, is_implied, reads_in_range
 from autograd_compiler.passes.terms import contains
 
@@ -180,14 +180,3 @@ class Rewriter:
 
     def program(self, program: Program) -> Program:
         return map_definitions(program, self.definition)
-
-
-def map_definitions(program: Program, change: Callable[[Definition], Definition | None]) -> Program:
-    """Changes each definition, in order. None drops it, and a scan that is left empty goes too."""
-    statements: list[Statement] = []
-    for statement in program.statements:
-        kept = tuple(filter(None, map(change, statement.definitions)))
-        if kept:
-            is_scan = isinstance(statement, Scan)
-            statements.append(statement.replace(definitions=kept) if is_scan else kept[0])
-    return replace(program, statements=tuple(statements))

@@ -1,21 +1,21 @@
-"""Taking expressions apart and measuring them, for the optimiser's passes."""
+"""Taking expressions apart, measuring them, and putting them together."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
-from autograd_compiler.ir.expr import Apply, Const, Expr, Read, Reduce, Tensor
+from autograd_compiler.ir.expr import NOUGHT, Apply, Const, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.mutator import substitute
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Definition
-from autograd_compiler.passes.summation import is_scatter
 
 UNIT = Const(1.0)
 LONGEST_CHAIN = 24  # the most operands of one sum or product that are regrouped together
+LONGEST_TOTAL = 16  # a longer sum is added up in halves, so that no expression gets deep
 EXTREME = 1e12
 MOST_FACTORS = 100  # that are looked for in a product: one for each index, and to spare
 
@@ -76,10 +76,6 @@ def is_plain(value: Expr) -> bool:
     return isinstance(value, Const | ex.IndexValue | Read)
 
 
-def scatters(value: Expr) -> bool:
-    return is_scatter(value, value.free)
-
-
 def chain(value: Expr, op: str, longest: int = LONGEST_CHAIN) -> list[Expr]:
     """The operands of a nest of `op`, left to right. A square such as `x*x` stays whole."""
     found: list[Expr] = []
@@ -124,3 +120,28 @@ def product(operands: Iterable[Expr]) -> Expr:
 def summed(axes: Iterable[ex.Axis], body: Expr) -> Expr:
     listed = tuple(axes)
     return Reduce("sum", listed, body) if listed else body
+
+
+def total(terms: Sequence[Expr]) -> Expr:
+    if len(terms) > LONGEST_TOTAL:
+        return total(terms[: len(terms) // 2]) + total(terms[len(terms) // 2 :])
+    result = terms[0] if terms else NOUGHT
+    for term in terms[1:]:
+        if isinstance(term, ex.Apply) and term.op == "neg":
+            result -= term.args[0]
+        else:
+            result += term
+    return result
+
+
+def addends(value: Expr) -> list[Expr]:
+    """The terms of `a + b + c`, however many. Unlike `chain`, it keeps `a + (b + c)` as it is."""
+    terms = []
+    while isinstance(value, Apply) and value.op == "+":
+        value, last = value.args
+        terms.append(last)
+    return [value, *reversed(terms)]
+
+
+def divides(node: Node) -> bool:
+    return contains(node, ix.Quotient, ix.Remainder)

@@ -11,37 +11,37 @@ Names = tuple[str, ...]
 
 
 def gradient(program: Program, wrt: Names, with_value: bool = False) -> Program:
-    from autograd_compiler.passes import differentiate
+    from autograd_compiler.passes.derivatives import differentiate
 
     return differentiate.gradient(program, wrt, with_value=with_value)
 
 
 def tangent(program: Program, wrt: Names) -> Program:
-    from autograd_compiler.passes import tangent
+    from autograd_compiler.passes.derivatives import tangent
 
     return tangent.tangent(program, wrt)
 
 
 def split(program: Program, wrt: Names) -> tuple[Program, Program]:
-    from autograd_compiler.passes import split
+    from autograd_compiler.passes.derivatives import split
 
     return split.split(program, wrt)
 
 
 def hvp(program: Program, wrt: Names) -> Program:
-    from autograd_compiler.passes import higher
+    from autograd_compiler.passes.derivatives import higher
 
     return higher.hvp(program, wrt)
 
 
 def jacobian(program: Program, wrt: Names) -> Program:
-    from autograd_compiler.passes import higher
+    from autograd_compiler.passes.derivatives import higher
 
     return higher.jacobian(program, wrt)
 
 
 def batch(program: Program, batched: Names) -> Program:
-    from autograd_compiler.passes import batch
+    from autograd_compiler.passes.derivatives import batch
 
     return batch.batch(program, batched)
 

@@ -18,9 +18,9 @@ from autograd_compiler.ir.index import ZERO, Index
 from autograd_compiler.ir.mutator import Mutator, Substitute
 from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.program import fresh_name
-from autograd_compiler.passes.build import reachable
+from autograd_compiler.passes.dataflow import reachable
 from autograd_compiler.passes.guards import is_implied, ratio
-from autograd_compiler.passes.summation import SMALL_WINDOW
+from autograd_compiler.passes.solver.summation import SMALL_WINDOW
 
 # Up to this stride a sum visits every tap and tests divisibility, which keeps its range constant.
 # Beyond it, the sum steps straight to the taps that fit.

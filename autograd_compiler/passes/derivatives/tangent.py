@@ -8,9 +8,9 @@ from dataclasses import replace
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import NOUGHT, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.program import Definition, Program, Scan
-from autograd_compiler.passes.build import Names, define_total, each_definition, finish
-from autograd_compiler.passes.guards import guarded
-from autograd_compiler.passes.linear import (
+from autograd_compiler.passes.build import Names, define_total, expand_definitions
+from autograd_compiler.passes.dataflow import finish
+from autograd_compiler.passes.derivatives.linear import (
     Change,
     active_tensors,
     as_weighted_sum,
@@ -19,8 +19,9 @@ from autograd_compiler.passes.linear import (
     slopes,
     varying_nodes,
 )
-from autograd_compiler.passes.outline import outline
-from autograd_compiler.passes.solve import solve_definition
+from autograd_compiler.passes.derivatives.outline import outline
+from autograd_compiler.passes.guards import guarded
+from autograd_compiler.passes.solver.solve import solve_definition
 
 
 def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -> Program:
@@ -60,13 +61,10 @@ def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -
         return [definition, *(d for part in parts for d in solve_definition(part, names))]
 
     derived = replace(
-        program,
+        expand_definitions(program, with_tangent),
         name=f"jvp_{program.name}",
         inputs=(*program.inputs, *seeds),
         outputs=(*(program.outputs if with_value else ()), *results.values()),
-        statements=tuple(
-            s for whole in program.statements for s in each_definition(whole, with_tangent)
-        ),
     )
     return finish(derived, names)
 

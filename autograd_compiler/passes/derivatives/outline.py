@@ -14,7 +14,7 @@ The harder reductions are spelt with sums here, so that they need no rules of th
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from math import inf
 
@@ -25,7 +25,14 @@ from autograd_compiler.ir.expr import NOUGHT, Axis, Expr, Reduce, Tensor
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import Substitute, index_names, substitute
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement, fresh_name
-from autograd_compiler.passes.build import Names, each_definition, reachable
+from autograd_compiler.passes.build import Names, expand_definitions
+from autograd_compiler.passes.dataflow import reachable
+from autograd_compiler.passes.derivatives.invariance import detach_shifts
+from autograd_compiler.passes.derivatives.linear import (
+    active_tensors,
+    finite_shift,
+    one_axis_at_a_time,
+)
 from autograd_compiler.passes.guards import (
     Guards,
     apart,
@@ -34,10 +41,8 @@ from autograd_compiler.passes.guards import (
     is_arithmetic,
     reads_in_range,
 )
-from autograd_compiler.passes.invariance import detach_shifts
-from autograd_compiler.passes.linear import active_tensors, finite_shift, one_axis_at_a_time
 from autograd_compiler.passes.scope import Scope, descend, scope_of
-from autograd_compiler.passes.summation import as_written, ceilings, is_small
+from autograd_compiler.passes.solver.summation import as_written, ceilings, is_small
 from autograd_compiler.passes.terms import contains, tensors_read
 
 Forms = dict[Tensor, Expr]  # for a `max` or `min`, the equal expression to differentiate instead
@@ -57,8 +62,7 @@ def outline(program: Program, wrt: Iterable[Tensor], names: Names) -> tuple[Prog
         body = outliner.linear_part(definition.body, scope_of(definition))
         return [*outliner.statements, definition.replace(body=body)]
 
-    statements = (s for whole in program.statements for s in each_definition(whole, rewrite))
-    return replace(program, statements=tuple(statements)), forms
+    return expand_definitions(program, rewrite), forms
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from autograd_compiler.ir.expr import NOUGHT, Apply, Const, Expr, Read, Reduce, 
 from autograd_compiler.ir.mutator import Replace
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import Definition, Program
+from autograd_compiler.passes.build import map_definitions
 from autograd_compiler.passes.dataflow import readers_of
-from autograd_compiler.passes.scope import map_definitions
 from autograd_compiler.passes.terms import element_at
 
 

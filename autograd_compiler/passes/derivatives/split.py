@@ -16,14 +16,13 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Expr, Read, Tensor
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.program import Program
-from autograd_compiler.passes.build import prune, reachable
+from autograd_compiler.passes.build import map_definitions
 from autograd_compiler.passes.cost import Model
-from autograd_compiler.passes.dataflow import paired_extremes, readers_of, sources
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.inline import join
-from autograd_compiler.passes.optimise import reorganise
-from autograd_compiler.passes.scope import map_definitions
-from autograd_compiler.passes.simplify import simplify
+from autograd_compiler.passes.dataflow import paired_extremes, prune, reachable, readers_of, sources
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.optimiser.inline import join
+from autograd_compiler.passes.optimiser.optimise import reorganise
+from autograd_compiler.passes.optimiser.simplify import simplify
 from autograd_compiler.passes.terms import tensors_read
 
 # Between the two calls a tensor leaves the cache, so a pass over one costs more than within a call.

@@ -20,11 +20,10 @@ from math import isfinite, prod
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import Apply, Axis, Const, Expr, Reduce
 from autograd_compiler.ir.program import Definition, Program
-from autograd_compiler.passes.build import total
-from autograd_compiler.passes.canonical import Key, canonical
 from autograd_compiler.passes.cost import Model
-from autograd_compiler.passes.guards import apart, guarded, peel
-from autograd_compiler.passes.inline import Inliner, Use
+from autograd_compiler.passes.guards import apart, guarded, is_scatter, peel
+from autograd_compiler.passes.optimiser.canonical import Key, canonical
+from autograd_compiler.passes.optimiser.inline import Inliner, Use
 from autograd_compiler.passes.scope import Rewriter, Scope, scope_of
 from autograd_compiler.passes.terms import (
     LONGEST_CHAIN,
@@ -35,8 +34,8 @@ from autograd_compiler.passes.terms import (
     is_plain,
     product,
     reads_in,
-    scatters,
     summed,
+    total,
 )
 
 WORTHWHILE = 0.75  # a new order must cost no more than this share of the old
@@ -110,9 +109,9 @@ class _Contractor(Rewriter):
 
     def rewrite(self, node: Expr, scope: Scope) -> Expr:
         match node:
-            case Reduce("sum", outer, Reduce("sum", inner, body)) if not scatters(node.body):
+            case Reduce("sum", outer, Reduce("sum", inner, body)) if not is_scatter(node.body):
                 return self.rewrite(Reduce("sum", outer + inner, body), scope)
-            case Reduce("sum", _, _) if not scatters(node):
+            case Reduce("sum", _, _) if not is_scatter(node):
                 return self._sum(node, scope, self.divides)
         return node
 

@@ -11,7 +11,7 @@ from autograd_compiler.ir.expr import NOUGHT, Apply, Const, Expr
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import Definition, Program
 from autograd_compiler.passes.dataflow import sources
-from autograd_compiler.passes.facts import Facts
+from autograd_compiler.passes.optimiser.facts import Facts
 from autograd_compiler.passes.scope import DIVISIONS, Rewriter, Scope
 from autograd_compiler.passes.terms import UNIT, is_condition, tensors_read
 

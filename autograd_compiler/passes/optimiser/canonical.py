@@ -9,7 +9,7 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Apply, Axis, Const, Expr, Reduce, Tensor
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.node import Node
-from autograd_compiler.passes.rules import COMMUTATIVE
+from autograd_compiler.passes.optimiser.rules import COMMUTATIVE
 from autograd_compiler.passes.scope import Scope
 
 Key = tuple[Expr, tuple[Axis, ...]]

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from autograd_compiler.ir.program import Program
-from autograd_compiler.passes.contract import contract
 from autograd_compiler.passes.cost import Model
-from autograd_compiler.passes.inline import gather, inline
-from autograd_compiler.passes.ordering import hasten_outputs
-from autograd_compiler.passes.reciprocals import use_reciprocals
-from autograd_compiler.passes.recurrence import narrow_scans, widen_scans
-from autograd_compiler.passes.regroup import associate, factor
-from autograd_compiler.passes.rules import FINAL, POWERS, RULES
-from autograd_compiler.passes.share import share
-from autograd_compiler.passes.simplify import Simplifier
+from autograd_compiler.passes.optimiser.contract import contract
+from autograd_compiler.passes.optimiser.inline import gather, inline
+from autograd_compiler.passes.optimiser.ordering import hasten_outputs
+from autograd_compiler.passes.optimiser.reciprocals import use_reciprocals
+from autograd_compiler.passes.optimiser.recurrence import narrow_scans, widen_scans
+from autograd_compiler.passes.optimiser.regroup import associate, factor
+from autograd_compiler.passes.optimiser.rules import FINAL, POWERS, RULES
+from autograd_compiler.passes.optimiser.share import share
+from autograd_compiler.passes.optimiser.simplify import Simplifier
 
 
 def optimise(

@@ -14,12 +14,12 @@ from autograd_compiler.ir.mutator import substitute
 from autograd_compiler.ir.ops import REDUCTIONS
 from autograd_compiler.ir.program import Definition, Program
 from autograd_compiler.ir.sets import negate
-from autograd_compiler.passes.build import prune
-from autograd_compiler.passes.dataflow import write_outputs_directly
-from autograd_compiler.passes.facts import Facts
-from autograd_compiler.passes.rules import RULES, Rule, RuleSet, folded
+from autograd_compiler.passes.dataflow import prune, write_outputs_directly
+from autograd_compiler.passes.guards import is_scatter
+from autograd_compiler.passes.optimiser.facts import Facts
+from autograd_compiler.passes.optimiser.rules import RULES, Rule, RuleSet, folded
 from autograd_compiler.passes.scope import Rewriter, Scope
-from autograd_compiler.passes.terms import contains, element_at, is_condition, scatters
+from autograd_compiler.passes.terms import contains, element_at, is_condition
 
 _FOLDABLE = (ix.Quotient, ix.Remainder, ix.Extreme, ix.Checked)
 
@@ -116,7 +116,7 @@ def _reduction(node: Reduce, scope: Scope) -> Expr:
     is_empty = any(axis.extent.value is not None and axis.extent.value <= 0 for axis in axes)
     if is_empty or node.body is identity:
         return identity
-    if any(axis.extent is ix.ONE for axis in axes) and not scatters(node):
+    if any(axis.extent is ix.ONE for axis in axes) and not is_scatter(node):
         return _without_unit_axis(node)
     return node
 

@@ -14,7 +14,7 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import FALSE, NOUGHT, TRUE, Apply, Const, Expr, apply, select
 from autograd_compiler.ir.mutator import Replace
 from autograd_compiler.ir.ops import OPS, fold
-from autograd_compiler.passes.facts import HUGE, TINY, Facts
+from autograd_compiler.passes.optimiser.facts import HUGE, TINY, Facts
 from autograd_compiler.passes.terms import contains, printed_length
 
 COMMUTATIVE = ("+", "*", "min", "max")

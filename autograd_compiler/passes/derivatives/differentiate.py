@@ -19,10 +19,9 @@ from autograd_compiler.ir.expr import Axis, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import index_names, substitute
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement, fresh_name
-from autograd_compiler.passes.build import Names, define_total, finish, total
-from autograd_compiler.passes.dataflow import readers_of
-from autograd_compiler.passes.guards import Guards, guarded, is_arithmetic
-from autograd_compiler.passes.linear import (
+from autograd_compiler.passes.build import Names, define_total
+from autograd_compiler.passes.dataflow import finish, readers_of
+from autograd_compiler.passes.derivatives.linear import (
     Change,
     active_tensors,
     as_weighted_sum,
@@ -31,10 +30,11 @@ from autograd_compiler.passes.linear import (
     slopes,
     varying_nodes,
 )
-from autograd_compiler.passes.outline import Forms, outline
-from autograd_compiler.passes.solve import solve_sum
-from autograd_compiler.passes.summation import Summation
-from autograd_compiler.passes.terms import contains, tensors_read
+from autograd_compiler.passes.derivatives.outline import Forms, outline
+from autograd_compiler.passes.guards import Guards, guarded, is_arithmetic
+from autograd_compiler.passes.solver.solve import solve_sum
+from autograd_compiler.passes.solver.summation import Summation
+from autograd_compiler.passes.terms import contains, tensors_read, total
 
 
 def gradient(

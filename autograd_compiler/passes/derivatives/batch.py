@@ -10,8 +10,8 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Expr, Read, Tensor
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.program import Definition, Program, fresh_name
-from autograd_compiler.passes.build import Names, RenameTensors, reachable
-from autograd_compiler.passes.dataflow import readers_of
+from autograd_compiler.passes.build import Names, RenameTensors
+from autograd_compiler.passes.dataflow import reachable, readers_of
 
 
 def batch(program: Program, batched_inputs: Sequence[str]) -> Program:

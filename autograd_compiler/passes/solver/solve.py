@@ -19,17 +19,20 @@ from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import Mutator, index_names
 from autograd_compiler.ir.node import walk
-from autograd_compiler.ir.program import Definition, Program, Statement, fresh_name
-from autograd_compiler.passes.build import Names, addends, define_total, each_definition, total
-from autograd_compiler.passes.equation import ReplaceAtoms, Solution
-from autograd_compiler.passes.guards import apart, is_arithmetic, peel, reads_in_range, safety
-from autograd_compiler.passes.summation import (
-    Summation,
-    count,
-    is_small,
+from autograd_compiler.ir.program import Definition, Program, fresh_name
+from autograd_compiler.passes.build import Names, define_total, expand_definitions
+from autograd_compiler.passes.guards import (
+    apart,
+    is_arithmetic,
+    peel,
+    reads_in_range,
+    safety,
     scatter_index,
     unit_indices,
 )
+from autograd_compiler.passes.solver.equation import ReplaceAtoms, Solution
+from autograd_compiler.passes.solver.summation import Summation, count, is_small
+from autograd_compiler.passes.terms import addends, total
 
 GATHER_ALLOWANCE = 8  # a gather is vectorised, so it may take this many steps for a scatter's one
 WINDOW_GAIN = 4  # a sum changes its index only for one that is this much narrower
@@ -38,10 +41,7 @@ MOST_SPLITS = 6  # of `min` and `max` in one sum: enough to clamp three axes at 
 
 def solve(program: Program) -> Program:
     names = Names(program)
-    statements: list[Statement] = []
-    for statement in program.statements:
-        statements += each_definition(statement, lambda d, scan: solve_definition(d, names))
-    return replace(program, statements=tuple(statements))
+    return expand_definitions(program, lambda each, _: solve_definition(each, names))
 
 
 def solve_definition(definition: Definition, names: Names) -> list[Definition]:

@@ -13,8 +13,9 @@ from autograd_compiler.ir.expr import Expr, Reduce, Tensor
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Program
 from autograd_compiler.ir.sets import any_of, negate
-from autograd_compiler.passes.build import reachable, total
+from autograd_compiler.passes.dataflow import reachable
 from autograd_compiler.passes.guards import Guards, apart, guarded, is_arithmetic, peel
+from autograd_compiler.passes.terms import total
 
 MOST_TERMS = 4  # more are merged into one, or shared subexpressions would multiply them
 
@@ -94,7 +95,7 @@ def operands(node: Expr) -> tuple[Expr, ...]:
     return (node.body,) if isinstance(node, Reduce) and not ex.is_integer(node) else ()
 
 
-def sources(body: Expr) -> list[Tensor]:
+def _differentiable_reads(body: Expr) -> list[Tensor]:
     """The tensors through which a change can reach `body`."""
     reads = (node for node in reachable([body], operands) if isinstance(node, ex.Read))
     return list(dict.fromkeys(read.tensor for read in reads if not read.tensor.integer))
@@ -120,7 +121,7 @@ def active_tensors(program: Program, wrt: Iterable[Tensor]) -> set[Tensor]:
     reads: dict[Tensor, list[Tensor]] = {}
     for definition in program.definitions:
         if not (tensor := definition.tensor).integer:
-            reads[tensor] = sources(definition.body)
+            reads[tensor] = _differentiable_reads(definition.body)
             for source in reads[tensor]:
                 read_by.setdefault(source, []).append(tensor)
     changed = reachable(wrt, lambda tensor: read_by.get(tensor, ()))

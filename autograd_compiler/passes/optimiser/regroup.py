@@ -13,11 +13,11 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Apply, Const, Expr, Reduce, apply
 from autograd_compiler.ir.mutator import substitute
 from autograd_compiler.ir.program import Definition, Program
-from autograd_compiler.passes.build import total
 from autograd_compiler.passes.cost import Model
+from autograd_compiler.passes.guards import is_scatter
+from autograd_compiler.passes.optimiser.simplify import Simplifier
 from autograd_compiler.passes.scope import Rewriter, Scope
-from autograd_compiler.passes.simplify import Simplifier
-from autograd_compiler.passes.terms import chain, factors, is_delicate, is_plain, product, scatters
+from autograd_compiler.passes.terms import chain, factors, is_delicate, is_plain, product, total
 
 MOST_PERMUTED_AXES = 4
 
@@ -107,7 +107,7 @@ class _Factoriser(Rewriter):
 
 def _bodies_over(node: Reduce, other: Reduce) -> Iterator[Expr]:
     """The body of one sum in terms of another's indices, for each way that their ranges match."""
-    if not node.op == other.op == "sum" or scatters(node) or scatters(other):
+    if not node.op == other.op == "sum" or is_scatter(node) or is_scatter(other):
         return
     if len(node.axes) != len(other.axes):
         return

@@ -19,13 +19,13 @@ from autograd_compiler.ir.mutator import Mutator, Substitute
 from autograd_compiler.ir.node import walk
 from autograd_compiler.passes.guards import (
     Guards,
-    divides,
     essential,
     guarded,
     is_arithmetic,
-    peel,
     reads_in_range,
+    scatter_index,
 )
+from autograd_compiler.passes.terms import contains, divides
 
 SMALL_WINDOW = 64  # a sum or a maximum over this few elements is cheaper to gather than to scatter
 
@@ -124,7 +124,7 @@ class Summation:
             for guard in invariant
             if not is_arithmetic(guard)
             and not divides(guard)
-            and not any(isinstance(node, ix.Checked) for node in walk(guard))
+            and not contains(guard, ix.Checked)
             and reads_in_range(guard, plain, self.outer)
         ]
         selective = any(
@@ -194,23 +194,3 @@ def count(axes: Iterable[Axis]) -> int | None:
 def is_small(axes: Iterable[Axis]) -> bool:
     elements = count(axes)
     return elements is not None and elements <= SMALL_WINDOW
-
-
-def unit_indices(gap: Index) -> list[str]:
-    """The indices that `gap == 0` gives outright: each occurs once, with coefficient 1 or -1."""
-    names = [atom.name for atom, n in gap.terms if isinstance(atom, ix.Var) and abs(n) == 1]
-    return [name for name in names if sum(name in atom.free for atom, _ in gap.terms) == 1]
-
-
-def scatter_index(guard: Expr, summed: set[str], outer: Iterable[str]) -> str | None:
-    """`z`, if the guard is `e == z` where `e` uses a summed index and `z` is an outer one."""
-    if not isinstance(guard, Constraint) or not guard.equality or guard.free.isdisjoint(summed):
-        return None
-    return next((z for z in unit_indices(guard.index) if z in outer and z not in summed), None)
-
-
-def is_scatter(value: Expr, indices: Iterable[str]) -> bool:
-    if not isinstance(value, ex.Reduce) or value.op != "sum":
-        return False
-    summed = {axis.name for axis in value.axes}
-    return any(scatter_index(guard, summed, indices) for guard in peel(value.body)[0])

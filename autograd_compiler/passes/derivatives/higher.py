@@ -10,11 +10,11 @@ from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.mutator import BindSizes
 from autograd_compiler.ir.program import Definition, Program, Statement, fresh_name
-from autograd_compiler.passes.batch import batch
 from autograd_compiler.passes.build import Names, RenameTensors
-from autograd_compiler.passes.differentiate import gradient
-from autograd_compiler.passes.linear import chosen_inputs
-from autograd_compiler.passes.tangent import tangent
+from autograd_compiler.passes.derivatives.batch import batch
+from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.derivatives.linear import chosen_inputs
+from autograd_compiler.passes.derivatives.tangent import tangent
 
 
 def hvp(program: Program, wrt: Sequence[str]) -> Program:

@@ -16,20 +16,13 @@ from autograd_compiler.ir.expr import Apply, Axis, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Definition, Program, Scan
-from autograd_compiler.passes.build import prune
+from autograd_compiler.passes.build import map_definitions
 from autograd_compiler.passes.cost import CACHED_ELEMENTS, MEMORY_PRICE, Model
-from autograd_compiler.passes.dataflow import paired_extremes, readers_of
-from autograd_compiler.passes.guards import apart
-from autograd_compiler.passes.scope import Scope, evaluations, map_definitions, scope_of
-from autograd_compiler.passes.simplify import keeps_checks
-from autograd_compiler.passes.terms import (
-    contains,
-    depth,
-    element_at,
-    printed_length,
-    scatters,
-    tensors_read,
-)
+from autograd_compiler.passes.dataflow import paired_extremes, prune, readers_of
+from autograd_compiler.passes.guards import apart, is_scatter
+from autograd_compiler.passes.optimiser.simplify import keeps_checks
+from autograd_compiler.passes.scope import Scope, evaluations, scope_of
+from autograd_compiler.passes.terms import contains, depth, element_at, printed_length, tensors_read
 
 # Bounds on a statement that inlining makes. They keep it printable, and the passes linear.
 LONGEST_BODY, DEEPEST_BODY = 300, 40
@@ -130,7 +123,7 @@ class Inliner:
     def is_mostly_unread(self, definition: Definition, uses: list[Use]) -> bool:
         """Whether only a slice or a diagonal is read, and can be computed by itself."""
         tensor, body = definition.tensor, definition.body
-        if tensor in self.outputs or tensor in self.scans or tensor.integer or scatters(body):
+        if tensor in self.outputs or tensor in self.scans or tensor.integer or is_scatter(body):
             return False
         return sum(self.steps(uses).values()) * MOST_REPEATS <= self.model.elements(tensor)
 
@@ -151,8 +144,10 @@ class Inliner:
         if len(uses) > 1 or use.scope.guards or None in names or len(set(names)) < len(names):
             return False
         if use.reader.body is use.read:
-            return not scatters(definition.body) or use.read.tensor.shape == use.reader.tensor.shape
-        return not scatters(definition.body) and not ex.is_integer(definition.body)
+            return (
+                not is_scatter(definition.body) or use.read.tensor.shape == use.reader.tensor.shape
+            )
+        return not is_scatter(definition.body) and not ex.is_integer(definition.body)
 
     def _traffic(self, tensor: Tensor, touched: float = inf) -> float:
         """The cost of one pass over the tensor, or over `touched` elements of it."""
@@ -249,7 +244,7 @@ def _is_pairwise(body: Expr) -> bool:
     reductions = [node for node in walk(body) if isinstance(node, Reduce)]
     return all(
         node.op == "sum"
-        and not scatters(node)
+        and not is_scatter(node)
         and len(node.axes) == 1
         and (node.axes[0].extent.value or MOST_REPEATS + 1) <= MOST_REPEATS
         for node in reductions

@@ -19,11 +19,11 @@ from autograd_compiler.ir.expr import Apply, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Definition, Program, Statement
 from autograd_compiler.passes.build import Names
-from autograd_compiler.passes.canonical import Key, canonical
 from autograd_compiler.passes.cost import Model
+from autograd_compiler.passes.optimiser.canonical import Key, canonical
+from autograd_compiler.passes.optimiser.simplify import is_view, keeps_checks
+from autograd_compiler.passes.optimiser.tabulate import Table, tabulate
 from autograd_compiler.passes.scope import Scope, descend, scope_of
-from autograd_compiler.passes.simplify import is_view, keeps_checks
-from autograd_compiler.passes.tabulate import Table, tabulate
 from autograd_compiler.passes.terms import (
     element_at,
     is_condition,

@@ -1,0 +1,1 @@
+"""Turns scatters into gathers, by solving the equations that guard a sum. See `solve`."""
