@@ -48,12 +48,12 @@ FAULTS = {
         "-others",
     ),
     "lowering: the last maximum wins a tie": (
-        "lower/reductions.py",
+        "lower/accumulators.py",
         '"<=" if self.op == "max" else ">="',
         '"<" if self.op == "max" else ">"',
     ),
     "lowering: an accumulator is left out": (
-        "lower/reductions.py",
+        "lower/accumulators.py",
         "[*self.totals]",
         "[*self.totals[:1]]",
     ),
@@ -64,8 +64,8 @@ FAULTS = {
     ),
     "lowering: a remainder mask has a lane too many": (
         "lower/arithmetic.py",
-        'operate("<", lane_numbers(lanes)',
-        'operate("<=", lane_numbers(lanes)',
+        'operate("<", lane_list(range(lanes))',
+        'operate("<=", lane_list(range(lanes))',
     ),
     "lowering: a recurrence keeps too few steps": (
         "schedule/rolling.py",

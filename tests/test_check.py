@@ -163,6 +163,8 @@ def test_open_sizes_are_distinct_primes_where_they_can_be():
     assert chosen("Y[i] = X<N>[i+5000] * W<M>[j] + X[i]")["N"] > 5001
     sizes = chosen("Y<N>[i] = X<N>[i] + sum[j](A<2*M>[j] * B<K>[j])")
     assert sizes["K"] == 2 * sizes["M"]
+    sizes = chosen("Y[k] = X<G*C>[k // (K//G) * C + c] * W<K,C>[k,c]")
+    assert sizes["K"] % sizes["G"] == 0 and sizes["K"] > sizes["G"] > 1
 
 
 @pytest.mark.parametrize(

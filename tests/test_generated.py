@@ -9,7 +9,7 @@ PORTABILITY = [name for name in TOOLCHAINS if name != "quick"]
 
 
 def assert_no_failure(report):
-    assert not report.failures, "\n\n".join(report.failures.values())
+    assert not list(report.failures), "\n\n".join(list(report.failures.values())[:3])
     # A run that excuses much, or has nothing to compare with, would prove little.
     assert report.counts["comparisons excused by a kink"] <= report.counts["comparisons"] / 25
     assert report.counts["programs with no golden value"] <= report.counts["programs"] / 5

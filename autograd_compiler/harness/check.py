@@ -129,7 +129,8 @@ def _judge(case: Case, sizes: dict[str, int], library: Path, function: str) -> V
             all_zero = passed  # which is right for some kernels, and for others is underflow
         if not source.rescale():
             break
-    return all_zero or Verdict(False, f'{trouble}: give its inputs "ranges" in the case file')
+    cure = 'give its inputs "ranges"' + (', or bind its "sizes",' if sizes else "")
+    return all_zero or Verdict(False, f"{trouble}: {cure} in the case file")
 
 
 def _relative_error(results: list[Array], golden: list[Array]) -> float:

@@ -13,7 +13,7 @@ from autograd_compiler.errors import CaseError
 from autograd_compiler.harness.reference.run import measure, measure_each
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import Expr
-from autograd_compiler.ir.index import Index, Size
+from autograd_compiler.ir.index import Index, Quotient, Size
 from autograd_compiler.ir.mutator import BindSizes
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Program
@@ -29,8 +29,8 @@ def choose_sizes(program: Program, most_work: int) -> dict[str, int]:
         return {}
     needs = [requirement.condition for requirement in program.requirements]
     extents = dict.fromkeys(e for t in program.tensors for e in t.shape if e.value is None)
-    for least_extent in (2, 1):
-        conditions = [*needs, *(ex.at_least(extent, least_extent) for extent in extents)]
+    for least_extent, wishes in ((2, _whole_groups(program)), (2, []), (1, [])):
+        conditions = [*needs, *wishes, *(ex.at_least(extent, least_extent) for extent in extents)]
         found = None
         for least in reversed(_LEAST_PRIMES):
             primes = [prime for prime in _PRIMES if prime >= least]
@@ -51,6 +51,18 @@ def choose_sizes(program: Program, most_work: int) -> dict[str, int]:
 def work(program: Program, sizes: Mapping[str, int]) -> int:
     """The program's arithmetic, loads and stores at these sizes."""
     return operations(BindSizes(sizes).program(program))
+
+
+def _whole_groups(program: Program) -> list[Expr]:
+    """A kernel that divides one size by another, as in `K // G`, expects nothing left over."""
+    wishes: list[Expr] = []
+    for node in walk(*program.statements):
+        if not isinstance(node, Quotient) or node.divisor.value is not None or node.free:
+            continue
+        if not any(isinstance(part, Expr) for part in walk(node)):  # it reads no data
+            whole = ex.equal(node.dividend % node.divisor, 0)
+            wishes.append(ex.all_of([ex.at_least(node.dividend, 2 * node.divisor), whole]))
+    return wishes
 
 
 def _repaired(sizes: dict[str, int], conditions: Sequence[Expr]) -> dict[str, int] | None:

@@ -155,6 +155,8 @@ class Trial:
         for _ in range(12):
             changes = {n: self.dice.choice(OTHER_SIZES) for n in self.sample.sizes}
             sizes = {n: self.dice.choice([v, changes[n]]) for n, v in self.sample.sizes.items()}
+            if not found:
+                sizes[self.dice.choice(list(sizes))] = self.dice.choice([0, 0, 1])
             allowed = all(eval(extent, {}, sizes) for extent in self.sample.nonzero)
             if len(found) < 2 and allowed and work(self.subject, sizes) < MOST_WORK:
                 found.append(sizes)
