@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from autograd_compiler.errors import LimitError, Span
 
 SOURCE_CHARACTERS = 1_000_000
@@ -17,18 +15,8 @@ INTEGER = 2**62  # the magnitude of an integer in a subscript, range or shape
 INTEGER_TERMS = 256  # in one subscript, range or size, with products multiplied out
 SOLVER_OPERATIONS = 200_000  # for one question; past it the answer is "not proved"
 
-_FRAMES_PER_LEVEL = 40  # a few for each pass's visit, times the growth of a second derivative
-
 
 def check(amount: int, limit: int, what: str, span: Span | None, hint: str | None = None) -> None:
     if amount > limit:
         labels = [(span, "")] if span else []
         raise LimitError(f"{what}: {amount:,} is past the limit of {limit:,}", labels, hint)
-
-
-def make_room(nesting: int) -> None:
-    """Passes recurse over expressions, so a deep one needs more than Python's default stack.
-
-    The limit is only ever raised, since another thread may be using it.
-    """
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), 400 + _FRAMES_PER_LEVEL * nesting))

@@ -84,12 +84,19 @@ BELOW = {
 
 @pytest.mark.parametrize("shape", BELOW)
 def test_below_the_limits_the_whole_pipeline_works(shape, tmp_path):
-    """In a process of its own, which starts with Python's usual recursion limit."""
+    """In a process of its own, which keeps Python's usual recursion limit, on a small stack."""
     text, *expected = BELOW[shape]
     (tmp_path / "kernel").write_text(text)
     script = f"""
-        both = ac.kernel(open({str(tmp_path / "kernel")!r}).read()).value_and_grad("X")
-        assert "dX" in str(both)
-        print(*(result[0] for result in both(np.full(3, 0.5), np.ones(3))))
+        import sys, threading
+        def use():
+            both = ac.kernel(open({str(tmp_path / "kernel")!r}).read()).value_and_grad("X")
+            assert "dX" in str(both)
+            print(*(result[0] for result in both(np.full(3, 0.5), np.ones(3))))
+        threading.stack_size(512 << 10)
+        thread = threading.Thread(target=use)
+        thread.start()
+        thread.join()
+        assert (sys.getrecursionlimit(), threading.stack_size()) == (1000, 512 << 10)
     """
     np.testing.assert_allclose([*map(float, run_python(script).split())], expected)

@@ -11,6 +11,7 @@ from autograd_compiler.ir.expr import Axis, Tensor
 from autograd_compiler.ir.latex import latex_program
 from autograd_compiler.ir.printer import print_program, print_statement
 from autograd_compiler.ir.program import Definition, Program
+from autograd_compiler.recursion import with_room
 from autograd_compiler.syntax import read_program
 
 
@@ -89,13 +90,13 @@ def test_numbers_keep_every_bit(value):
     assert repr(got[0]) == repr(value)
 
 
+@with_room
 def test_shared_and_deep_parts_get_statements_of_their_own():
     doubled = deep = X[[i]]
     for _ in range(40):
         doubled = doubled + doubled
     for _ in range(limits.NESTING + 10):
         deep = 1 - deep
-    limits.make_room(limits.NESTING)
     definition = Definition(Y, ("i",), doubled + deep)
     assert len(print_program(Program("f", ("N",), (X,), (Y,), (definition,)))) < 3000
     assert read_back((X,), (Y,), definition) == [(x * 2**40 + x).tolist()]

@@ -12,6 +12,7 @@ from typing import TypeVar
 from autograd_compiler.cases import Case, build_case, read_cases
 from autograd_compiler.errors import Error
 from autograd_compiler.options import Options
+from autograd_compiler.recursion import with_room
 from autograd_compiler.target import target_named
 
 TRACEBACK_VARIABLE = "AUTOGRAD_COMPILER_TRACEBACK"
@@ -62,7 +63,7 @@ def show(arguments: Namespace) -> bool:
 
     options = _options(arguments)
     if arguments.text is not None:
-        print(show_text(arguments, options))
+        print(with_room(show_text)(arguments, options))
         return True
     results: list[bool] = []
     for path, outcome in read_cases([arguments.path]):
@@ -122,7 +123,7 @@ def _attempt(path: Path, outcome: Case | Exception, action: Callable[[Case], T])
     try:
         if isinstance(outcome, Exception):
             raise outcome
-        return action(outcome)
+        return with_room(action)(outcome)
     except Exception as fault:
         report(fault, path)
         return None

@@ -20,6 +20,7 @@ from typing import TypeVar
 import platformdirs
 
 from autograd_compiler.files import write_atomically
+from autograd_compiler.recursion import with_room
 from autograd_compiler.runtime.storage import pickled, unpickled
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ def remembered(parts: tuple[object, ...], compute: Callable[[], T]) -> T:
     if (entry := fetch(key)) is not None:
         known: T = unpickled(entry)
         return known
-    value = compute()
+    value = with_room(compute)()
     store(key, pickled(value))
     return value
 

@@ -14,11 +14,13 @@ from autograd_compiler.ir.mutator import BindSizes
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_index
 from autograd_compiler.ir.program import Program
+from autograd_compiler.recursion import with_room
 from autograd_compiler.runtime.plans import OutOfMemoryError
 from autograd_compiler.status import Status
 from autograd_compiler.syntax.sizes import bind_sizes
 
 
+@with_room
 def explain(
     status: int,
     program: Program,

@@ -14,6 +14,7 @@ from autograd_compiler.ir.index import Size
 from autograd_compiler.ir.points import Point, value_at
 from autograd_compiler.ir.program import Program
 from autograd_compiler.options import Options
+from autograd_compiler.recursion import with_room
 from autograd_compiler.runtime import native
 from autograd_compiler.runtime.arguments import dtype_of
 from autograd_compiler.runtime.caller import Caller
@@ -90,6 +91,7 @@ def load_function(program: Program, source: str, dtype: str) -> Function:
     return Function(program, dtype, source, lambda: source)
 
 
+@with_room
 def generated_source(program: Program, options: Options) -> str:
     from autograd_compiler.pipeline import generate  # a cache hit imports no pass
 
@@ -101,6 +103,7 @@ def anonymous(program: Program) -> Program:
     return replace(program, name="autograd_kernel")
 
 
+@with_room
 def shape_of(tensor: Tensor, sizes: Mapping[str, int]) -> tuple[int, ...]:
     point: Point = {Size(name): value for name, value in sizes.items()}
     return tuple(value_at(extent, point) for extent in tensor.shape)

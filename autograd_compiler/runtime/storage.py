@@ -9,7 +9,6 @@ from typing import Any
 
 from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.program import Program
-from autograd_compiler.limits import make_room
 
 
 def pickled(value: Any) -> bytes:
@@ -18,16 +17,12 @@ def pickled(value: Any) -> bytes:
     The nodes go first, children before parents, so pickle finds each child in its memo.
     """
     programs = value if isinstance(value, tuple) else (value,)
-    depths: dict[Node, int] = {}
-    for node in _bottom_up([root for program in programs for root in _roots(program)]):
-        depths[node] = 1 + max((depths[child] for child in node.children), default=0)
-    return pickle.dumps((list(depths), max(depths.values()), value))
+    nodes = _bottom_up([root for program in programs for root in _roots(program)])
+    return pickle.dumps((list(nodes), value))
 
 
 def unpickled(data: bytes) -> Any:
-    _, depth, value = pickle.loads(data)
-    make_room(depth)  # as reading the text would have
-    return value
+    return pickle.loads(data)[1]
 
 
 def digest_of(program: Program) -> str:

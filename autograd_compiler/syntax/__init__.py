@@ -14,8 +14,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from autograd_compiler.ir.program import Program
+from autograd_compiler.recursion import with_room
 
 
+@with_room
 def read_program(
     text: str,
     *,

@@ -69,7 +69,6 @@ class _TreeBuilder(lark.visitors.Transformer_NonRecursive[Token, Any]):
     def __init__(self, origin: str, text: str) -> None:
         super().__init__(visit_tokens=False)
         self.origin, self.text = origin, text
-        self.deepest = 0
 
     def span(self, *parts: Any) -> Span:
         first, last = parts[0], parts[-1]
@@ -80,14 +79,12 @@ class _TreeBuilder(lark.visitors.Transformer_NonRecursive[Token, Any]):
     def _call_userfunc(self, node: Any, new_children: Any = None) -> Any:
         built = super()._call_userfunc(node, new_children)  # type: ignore[no-untyped-call]
         if isinstance(built, Phrase):
-            self.deepest = max(self.deepest, built.depth)
             hint = "give a part of it a statement of its own"
             limits.check(built.depth, limits.NESTING, "levels of nesting", built.span, hint)
             limits.check(built.length, limits.SOURCE_CHARACTERS, "operations", built.span, hint)
         return built
 
     def start(self, parts: list[Any]) -> tree.Module:
-        limits.make_room(self.deepest)
         functions: dict[str, tree.Function] = {}
         for item in parts[0]:
             if isinstance(item, tree.Function) and functions.setdefault(item.name, item) != item:

@@ -18,10 +18,12 @@ from autograd_compiler.ir.mutator import BindSizes, Mutator
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.points import Point, Undecided, holds_at, sizes_in, value_at
 from autograd_compiler.ir.program import Definition, Program, Requirement
+from autograd_compiler.recursion import with_room
 from autograd_compiler.syntax import needs
 from autograd_compiler.syntax.magnitudes import check_elements, check_magnitudes
 
 
+@with_room
 def bind_sizes(program: Program, sizes: Mapping[str, int]) -> Program:
     """The program with some or all of its sizes fixed, less the tests that this decides."""
     _check_given(program, sizes)
@@ -50,6 +52,7 @@ class _Settle(Mutator):
         return node
 
 
+@with_room
 def solve_sizes(
     program: Program, shapes: Mapping[str, Sequence[int]], given: Mapping[str, int] | None = None
 ) -> dict[str, int]:
