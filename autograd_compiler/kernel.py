@@ -13,8 +13,9 @@ from autograd_compiler.errors import ArgumentError
 from autograd_compiler.frontends.operation import Operator
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.program import Program
+from autograd_compiler.recursion import with_room
 from autograd_compiler.runtime import derivations
-from autograd_compiler.runtime.arguments import as_size, unknown_name
+from autograd_compiler.runtime.arguments import as_size, scalar_names, unknown_name
 from autograd_compiler.runtime.cache import remembered
 from autograd_compiler.runtime.caller import Caller
 from autograd_compiler.runtime.storage import pickled, unpickled
@@ -34,7 +35,7 @@ def kernel(
     if not isinstance(text, str):
         hint = "for a case file, use ac.load"
         raise ArgumentError(f"a kernel's text must be a str, not {type(text).__name__}", hint=hint)
-    names = outputs if outputs is None else (outputs,) if isinstance(outputs, str) else (*outputs,)
+    names = None if outputs is None else _names(outputs)
 
     def read() -> Program:
         from autograd_compiler.syntax import read_program
@@ -46,14 +47,14 @@ def kernel(
 
 def load(path: str | os.PathLike[str], *, target: str = "native", tuned: bool = True) -> Kernel:
     """The kernel that a case file builds: its gradient if it has `grad_to`."""
-    from pathlib import Path
-
     from autograd_compiler.cases import read_case
 
-    case = read_case(Path(path))
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentError(f"a case file's path must be a str, not {type(path).__name__}")
+    case = read_case(path)
     variants = Variants(case.program, Settings(target, tuned, integer_data=case.dtype == "int"))
     gradients = [tensor for tensor in case.program.inputs if tensor not in case.forward.inputs]
-    return _assemble(variants, _scalar_names(gradients), derived=bool(case.grad_to))
+    return _assemble(variants, scalar_names(gradients), derived=bool(case.grad_to))
 
 
 class Kernel:
@@ -131,7 +132,8 @@ class Kernel:
         variants = Variants(bind_sizes(self.program, values), self.settings)
         return _assemble(variants, self._optional, self._derived)
 
-    def _wrt(self, names: tuple[str, ...]) -> tuple[str, ...]:
+    def _wrt(self, given: tuple[str, ...]) -> tuple[str, ...]:
+        names = _names(given[0] if len(given) == 1 else given)
         for name in names:
             if name not in self.inputs:
                 raise unknown_name(name, "input", self.inputs)
@@ -139,20 +141,22 @@ class Kernel:
 
     def _derivative(self, variants: Variants, output_gradients: Iterable[Tensor] = ()) -> Kernel:
         if variants not in self._kernels:
-            optional = self._optional | _scalar_names(output_gradients)
+            optional = self._optional | scalar_names(output_gradients)
             self._kernels[variants] = _assemble(variants, optional, derived=True)
         return self._kernels[variants]
 
     def _readable(self) -> Program:
-        from autograd_compiler.passes.simplify import simplify
+        from autograd_compiler.passes.optimiser.simplify import simplify
 
         return simplify(self.program) if self._derived else self.program
 
+    @with_room
     def __str__(self) -> str:
         from autograd_compiler.ir.printer import print_program
 
         return print_program(self._readable())
 
+    @with_room
     def _repr_latex_(self) -> str:
         from autograd_compiler.ir.latex import latex_program
 
@@ -169,6 +173,16 @@ class Kernel:
         return self
 
 
+def _names(given: object) -> tuple[str, ...]:
+    """One name, or a sequence of them."""
+    names = tuple(given) if isinstance(given, Sequence) and not isinstance(given, str) else (given,)
+    for name in names:
+        if not isinstance(name, str):
+            hint = 'name each tensor with a string, as in "A"'
+            raise ArgumentError(f"a name must be a str, not {type(name).__name__}", hint=hint)
+    return names
+
+
 def _assemble(variants: Variants, optional: frozenset[str], derived: bool) -> Kernel:
     assembled = Kernel.__new__(Kernel)
     assembled._adopt(variants, optional, derived)
@@ -177,7 +191,3 @@ def _assemble(variants: Variants, optional: frozenset[str], derived: bool) -> Ke
 
 def _restore(program: bytes, settings: Settings, optional: frozenset[str], derived: bool) -> Kernel:
     return _assemble(Variants(unpickled(program), settings), optional, derived)
-
-
-def _scalar_names(tensors: Iterable[Tensor]) -> frozenset[str]:
-    return frozenset(tensor.name for tensor in tensors if not tensor.shape)

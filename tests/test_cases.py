@@ -123,7 +123,7 @@ def test_encodings(write, encoding, newline):
         ({"ins": ["A"]}, "[", 'write "ins": ["A", "B"]'),
         ({"outs": []}, "[", "is empty"),
         ({"outs": ["Z"]}, "C<M,N>[i,j] = A[i,j] * B[i,j]", "`Z`"),
-        ({"outs": ["A"], "kernel": "A[i,j] = A[j,i] * B[i,j];"}, "[", "shape or type may change"),
+        ({"outs": ["A"], "kernel": "A[i,j] = A[j,i] * B[i,j];"}, '"A"', "written as A<I,J>"),
         ({"grad_to": ["C"]}, '"C"', "not an input"),
         ({"kernel": "C<4>[i] = B<9>[A[i]];"}, '"A"', "holds integers"),
         ({"kernel": ["C[i] = A[i] * B[i];", 3]}, "3", "list of lines"),

@@ -142,3 +142,11 @@ def test_shard_map_over_a_batch_axis():
         print(mesh.size, [np.allclose(a, b, 1e-4, 1e-4) for a, b in zip(ours, theirs)])
     """
     assert run_python(script, JAX_NUM_CPU_DEVICES=2) == "2 [True, True, True]"
+
+
+def test_symbolic_shapes_and_random_keys_are_refused(k):
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 16"), jnp.float32)
+    with pytest.raises(ac.ArgumentError, match="symbolic shape"):
+        jax.export.export(jax.jit(k))(rows, W)
+    with pytest.raises(ac.ArgumentError, match="not supported"):
+        k(jax.random.key(0), W)

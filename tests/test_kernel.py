@@ -166,3 +166,26 @@ def test_faults_in_the_data_are_named():
     divide = ac.kernel("Y[n] = E[(ids[n] // by[n]) % 4]", tuned=False)
     with pytest.raises(ac.ArgumentError, match="divided by zero"):
         divide(table, ones, 0 * ones)
+
+
+def test_names_come_one_by_one_or_in_a_list(k):
+    assert k.grad(["B", "A"]) is k.grad("B", "A")
+    for misuse in (lambda: k.grad(0), lambda: ac.kernel(MATMUL, 3), lambda: ac.load(None)):
+        with pytest.raises(ac.ArgumentError, match="must be a str"):
+            misuse()
+
+
+def test_a_size_that_no_shape_names_is_explained():
+    with pytest.raises(ac.ArgumentError, match=r"(?s)`N` is missing.*makes it a size"):
+        ac.kernel("mean = X[i] / N")(a[0])
+
+
+def test_the_softplus_that_an_error_suggests_has_the_right_slope_at_zero():
+    with pytest.raises(ac.ProgramError) as raised:
+        ac.kernel("y = softplus(x)")
+    assert ac.kernel("y = " + raised.value.hint.split("`")[1]).grad()(0.0) == 0.5
+
+
+def test_a_derivative_prints_no_statement_that_nothing_reads():
+    _, backward = ac.kernel("A[i] = tanh(sum[j](W<4,4>[i,j] * A[j]))").vjp()
+    assert " A[i] =" not in str(backward)

@@ -139,6 +139,25 @@ def test_compile_as_one_graph_with_changing_sizes():
     assert graphs.frame_count == 2
 
 
+def test_compile_keeps_a_size_keyword_symbolic():
+    from torch._dynamo.testing import CompileCounterWithBackend
+
+    graphs, stretch = CompileCounterWithBackend("aot_eager"), ac.kernel("Y<M>[i] = X<N>[i*N//M]")
+    doubled = torch.compile(lambda x: stretch(x, M=2 * len(x)), fullgraph=True, backend=graphs)
+    for length in (3, 4, 5, 6):
+        x = torch.rand(length)
+        assert_close(doubled(x), x.repeat_interleave(2))
+    assert graphs.frame_count == 2
+    assert_close(stretch(x, M=torch.tensor(6)), x)
+
+
+def test_a_strided_tensor_that_outlives_a_transform_keeps_its_history():
+    escaped, x = [], torch.arange(4.0, requires_grad=True)
+    func.grad(lambda v: escaped.append(v[::2]) or v.sum())(x)
+    ac.kernel("y = 3 * X[i]", tuned=False)(escaped[0]).backward()
+    assert x.grad.tolist() == [3, 0, 3, 0]
+
+
 def test_compile_a_transform_with_dynamic_shapes(k):
     compiled = torch.compile(func.grad(total(k)), fullgraph=True, dynamic=True, backend="aot_eager")
     inputs = operands(grad=False)

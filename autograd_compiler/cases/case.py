@@ -13,7 +13,9 @@ from autograd_compiler.cases import fields
 from autograd_compiler.cases.document import Value, read_document
 from autograd_compiler.cases.fields import choices, quoted
 from autograd_compiler.errors import Error, Span
+from autograd_compiler.ir.printer import Printer
 from autograd_compiler.ir.program import Program
+from autograd_compiler.recursion import with_room
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,9 @@ class Case:
     name_span: Span
 
 
+@with_room
 def read_case(path: str | os.PathLike[str]) -> Case:
-    from autograd_compiler.passes.differentiate import gradient
+    from autograd_compiler.passes.derivatives.differentiate import gradient
     from autograd_compiler.syntax import read_program
     from autograd_compiler.syntax.sizes import bind_sizes
 
@@ -63,7 +66,7 @@ def read_case(path: str | os.PathLike[str]) -> Case:
         with _pointing_into(lines, text, otherwise=keys["sizes"]):
             forward = bind_sizes(forward, sizes)
 
-    _check_shared_pointers(forward, keys["outs"])
+    _check_shared_pointers(forward, outs)
 
     program, parameters = forward, listed
     if grad_to:
@@ -112,15 +115,16 @@ def _check_grad_to(forward: Program, grad_to: dict[str, Value]) -> None:
             raise place.error(f"{quoted(name)} {cause}, so it has no gradient", choices(name, real))
 
 
-def _check_shared_pointers(program: Program, place: Value) -> None:
+def _check_shared_pointers(program: Program, outs: dict[str, Value]) -> None:
     """A tensor that is read and then assigned is one array in C, so it must keep its shape."""
     before = {tensor.name: tensor for tensor in program.inputs}
     for new in program.outputs:
         old = before.get(new.name, new)
         if (old.shape, old.integer) != (new.shape, new.integer):
-            raise place.error(
-                f"`{new.name}` is read and then assigned, and its shape or type may change",
-                "declare its shape, or give the result a name of its own",
+            comes, goes = (Printer().parameter(tensor, needs_shape=True) for tensor in (old, new))
+            raise outs[new.name].error(
+                f"`{new.name}` is one array in C, but it is read as {comes} and written as {goes}",
+                "declare one shape for both, or give the result a name of its own",
             )
 
 

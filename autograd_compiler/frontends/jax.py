@@ -65,8 +65,11 @@ def _converted(tensor: Tensor, value: Any, dtype: str) -> jax.Array:
         value = jnp.asarray(arguments.converted(name, arguments.as_array(name, value), wanted))
     if wanted.kind == "i" and not jnp.issubdtype(value.dtype, jnp.integer):
         raise arguments.not_integers(name, value.dtype)
-    if jnp.issubdtype(value.dtype, jnp.complexfloating):
+    if not any(jnp.issubdtype(value.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
         raise arguments.unsupported_type(name, value.dtype)
+    if any(map(jax.export.is_symbolic_dim, value.shape)):
+        hint = "export the function once for each shape"
+        raise ArgumentError(f"`{name}` has the symbolic shape {value.shape}", hint=hint)
     array: jax.Array = value if value.dtype == wanted else value.astype(wanted)
     return array.reshape(arguments.fitted_shape(tensor, array.shape))
 

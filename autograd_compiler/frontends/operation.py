@@ -31,7 +31,7 @@ class Derivative(NamedTuple):
     operation: Operation
     reads: Positions
 
-    def operands(self, known: Sequence[T], seeds: Sequence[T]) -> list[T]:
+    def operands(self, known: Sequence[T] | Mapping[int, T], seeds: Sequence[T]) -> list[T]:
         return [*map(known.__getitem__, self.reads), *seeds]
 
 
@@ -115,12 +115,12 @@ class Operator:
         self.known: dict[Hashable, Operation] = {}
 
     def bind(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], symbol: type | None = None
     ) -> tuple[Sequence[Any], dict[str, int]]:
         """The inputs in order, and the sizes that were given."""
         if not kwargs and len(args) == len(self.inputs):
             return args, {}
-        values, sizes, out = self.signature.bind(args, kwargs)
+        values, sizes, out = self.signature.bind(args, kwargs, symbol)
         if out is not None:
             hint = "use the results that the call returns"
             raise ArgumentError("`out` works with NumPy arrays only", hint=hint)
@@ -159,7 +159,9 @@ def remember(table: dict[Hashable, Any], key: Hashable, make: Callable[[], T]) -
 
 
 def spread(values: Sequence[T], positions: Positions, count: int) -> list[T | None]:
-    """A list of `count` with the values at these positions, and None elsewhere."""
+    """A list of `count` with the values at these ascending positions, and None elsewhere."""
+    if len(values) == count:
+        return list(values)
     placed: list[T | None] = [None] * count
     for position, value in zip(positions, values, strict=True):
         placed[position] = value

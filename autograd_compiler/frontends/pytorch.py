@@ -31,15 +31,16 @@ from autograd_compiler.ir import expr
 from autograd_compiler.runtime import arguments
 
 _transforms_active = torch._C._are_functorch_transforms_active
+_unwrap_if_dead = torch._C._functorch.unwrap_if_dead
 
 
 def call(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if torch._C._is_tracing():  # the trace would take the results for constants
         raise ArgumentError("torch.jit.trace cannot record a kernel", hint="use torch.compile")
-    values, sizes = operator.bind(args, kwargs)
+    values, sizes = operator.bind(args, kwargs, torch.SymInt)
     try:
         operation = operator.known.get(_key(values, sizes))
-    except TypeError:  # a symbolic shape has no hash
+    except (TypeError, RuntimeError):  # a symbolic shape has no hash, and a nested tensor no shape
         operation = None
     if operation is None:
         results = _convert_and_apply(operator, values, sizes)
@@ -50,7 +51,7 @@ def call(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
 
 def _key(values: Sequence[Any], sizes: Mapping[str, int]) -> tuple[Any, ...]:
     kinds = [(value.shape, value.dtype) if type(value) in PLAIN_TYPES else None for value in values]
-    return *kinds, *sizes.items()
+    return (*kinds, *sizes.items()) if sizes else tuple(kinds)
 
 
 def _convert_and_apply(
@@ -62,6 +63,7 @@ def _convert_and_apply(
         v for t, v in pairs if isinstance(v, Tensor) and v.is_floating_point() and not t.integer
     ]
     deciding = [value.dtype for value in reals if value.ndim] or [value.dtype for value in reals]
+    deciding = [dtype for dtype in deciding if dtype.itemsize > 1]  # float8 promotes to nothing
     result_type = reduce(torch.promote_types, deciding or [torch.get_default_dtype()])
     dtype = operator.data_type(result_type.itemsize)
     tensors = [_converted(tensor, value, dtype) for tensor, value in pairs]
@@ -70,7 +72,8 @@ def _convert_and_apply(
         return operator.operation([tensor.shape for tensor in tensors], sizes, dtype)
 
     key = _key(tensors, sizes)
-    concrete = None not in key and all(type(n) is int for tensor in tensors for n in tensor.shape)
+    extents = [*sizes.values(), *(extent for tensor in tensors for extent in tensor.shape)]
+    concrete = None not in key and all(type(extent) is int for extent in extents)
     results = apply(remember(operator.known, key, find) if concrete else find(), tensors)
     return [result.to(result_type) if result.is_floating_point() else result for result in results]
 
@@ -85,6 +88,8 @@ def _converted(tensor: expr.Tensor, value: Any, dtype: str) -> Tensor:
         value = torch.tensor(array, device="cpu")
     if not value.is_cpu:
         raise unsupported_device(name, value)
+    if value.is_nested:
+        raise ArgumentError(f"`{name}` is a nested tensor", hint=f"pass {name}.to_padded_tensor(0)")
     if value.is_complex() or value.is_quantized:
         raise arguments.unsupported_type(name, value.dtype)
     if wanted.kind == "i" and (value.is_floating_point() or value.dtype == torch.bool):
@@ -99,15 +104,18 @@ def _converted(tensor: expr.Tensor, value: Any, dtype: str) -> Tensor:
 
 def apply(operation: Operation, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     """Runs an operation, and records it for whichever kinds of differentiation are going on."""
-    needs = tuple([tensor.requires_grad for tensor in tensors]) if torch.is_grad_enabled() else ()
+    needs: tuple[bool, ...] = ()
+    if torch.is_grad_enabled():
+        tensors = [*map(_unwrap_if_dead, tensors)]  # or their history would be lost
+        needs = tuple([tensor.requires_grad for tensor in tensors])
     try:
         if _transforms_active():
-            record: Any = _Transformed
+            record: Any = _Transformed.apply
         elif True in needs or forward_ad._current_level >= 0:
-            record = _Recorded
+            record = _record
         else:
             return run(operation, tensors)
-        results: Sequence[Tensor] = record.apply(_rule(operation, needs), *tensors)
+        results: Sequence[Tensor] = record(_rule(operation, needs), *tensors)
         return results[: len(operation.output_slots)]
     except RuntimeError:  # looking for wrappers beforehand would slow every call
         if (unwrapped := _apply_unwrapped(operation, tensors)) is None:
@@ -118,7 +126,7 @@ def apply(operation: Operation, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 def _apply_unwrapped(operation: Operation, tensors: Sequence[Tensor]) -> Sequence[Tensor] | None:
     """For wrappers that have no memory: those that outlive a transform, as `torch.func.vjp` leaves
     them, and the batches that autograd makes for `vectorize=True` and `is_grads_batched=True`."""
-    alive = [torch._C._functorch.unwrap_if_dead(tensor) for tensor in tensors]
+    alive = [*map(_unwrap_if_dead, tensors)]
     if any(map(is_not, alive, tensors)):
         return apply(operation, alive)
     torch._C._vmapmode_increment_nesting()
@@ -149,7 +157,7 @@ class _Rule:
             reads = self.backward.reads
         # Positions among the inputs and results. If a saved value gets a gradient, or a transform
         # wants other gradients than these, `gradient` stands in for `backward` and needs any input.
-        self.all_kept = tuple(dict.fromkeys((*range(len(operation.input_slots)), *reads)))
+        self.all_kept = tuple(dict.fromkeys((*reads, *range(len(operation.input_slots)))))
         saves = len(self.forward.output_slots) > len(operation.output_slots)
         self.kept = self.all_kept if saves else reads
 
@@ -159,7 +167,7 @@ class _Rule:
         known, kept = (*tensors, *results), self.all_kept if any_transform else self.kept
         ctx.rule, ctx.kept = self, kept
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*[known[position] for position in kept])
+        ctx.save_for_backward(*map(known.__getitem__, kept))
         if any_transform:
             ctx.save_for_forward(*tensors)
 
@@ -173,20 +181,21 @@ def _positions(flags: Sequence[bool]) -> Positions:
 
 def _backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
     rule, needs = ctx.rule, ctx.needs_input_grad[1:]
-    seeded, derivative, wrt = rule.operation, rule.backward, rule.wrt
+    seeded = rule.operation
     for gradient in gradients[len(seeded.output_slots) :]:
         if gradient is not None:
             seeded = rule.forward
-    if seeded is not rule.operation or needs != rule.needs:
+    if seeded is rule.operation and needs == rule.needs:
+        wrt, derivative = rule.wrt, rule.backward
+        operands = [*ctx.saved_tensors[: len(derivative.reads)]]
+    else:
         wrt = _positions(needs)
         derivative = seeded.gradient(wrt)
-    seeds = [
-        zeros(seeded.output_slots[position]) if gradients[position] is None else gradients[position]
-        for position in seeded.real_outputs
-    ]
-    known = dict(zip(ctx.kept, ctx.saved_tensors, strict=True))
-    results = apply(derivative.operation, derivative.operands(known, seeds))
-    return None, *spread(results, wrt, len(needs))
+        operands = derivative.operands(dict(zip(ctx.kept, ctx.saved_tensors, strict=True)), ())
+    for position in seeded.real_outputs:
+        seed = gradients[position]
+        operands.append(zeros(seeded.output_slots[position]) if seed is None else seed)
+    return None, *spread(apply(derivative.operation, operands), wrt, len(needs))
 
 
 def _jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -211,6 +220,10 @@ class _Recorded(torch.autograd.Function):
 
     backward = staticmethod(_backward)
     jvp = staticmethod(_jvp)
+
+
+# The C half of `apply`. Its Python half looks for transforms and wrappers, as ours has.
+_record = super(torch.autograd.Function, _Recorded).apply
 
 
 class _Transformed(torch.autograd.Function):

@@ -69,7 +69,7 @@ class _Runner:
             t.data_ptr()
             if t.is_cpu and t.is_contiguous() and not t.is_neg() and t.nbytes == n
             else 0
-            for t, n in zip(tensors, self.input_bytes, strict=True)
+            for t, n in zip(tensors, self.input_bytes)  # noqa: B905 (a keyword costs 0.3 us)
         ]
         if 0 in addresses:
             tensors = [self._dense(position, tensor) for position, tensor in enumerate(tensors)]

@@ -38,8 +38,9 @@ def with_plain_names(program: Program) -> Program:
         output = definition.tensor
         tensors[output] = output.replace(name=fresh_name(output.name, taken), version=0)
         taken.add(tensors[output].name)
-        names = tuple(indices.get(name, name) for name in definition.indices)
-        copies.append(Definition(output, names, tensors[output][map(ix.var, names)]))
+        if output in program.outputs:
+            names = tuple(indices.get(name, name) for name in definition.indices)
+            copies.append(Definition(output, names, tensors[output][map(ix.var, names)]))
     if not indices and not tensors:
         return program
     statements = map(Rename(indices, tensors).statement, program.statements)

@@ -31,15 +31,17 @@ class Signature(NamedTuple):
     inputs: tuple[str, ...]
     sizes: tuple[str, ...]
     optional: frozenset[str]  # gradients of scalar outputs, which default to 1
+    scalars: frozenset[str]
 
     def bind(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], symbol: type | None = None
     ) -> tuple[dict[str, Any], dict[str, int], Any]:
-        """The inputs that were given, the sizes that were, and `out`."""
+        """The inputs that were given, the sizes that were, and `out`. A size may be a `symbol`."""
         if len(args) > len(self.inputs):
             raise self._misuse(f"{len(args)} arguments were given for {len(self.inputs)} inputs")
         values = dict(zip(self.inputs, args, strict=False))
-        sizes, out = {}, None
+        sizes: dict[str, Any] = {}
+        out = None
         for name, value in kwargs.items():
             if name in values:
                 raise self._misuse(f"`{name}` is given twice, by position and by name")
@@ -48,21 +50,28 @@ class Signature(NamedTuple):
             elif name == "out":
                 out = value
             elif name in self.sizes:
-                sizes[name] = as_size(name, value)
+                sizes[name] = value if type(value) is symbol else as_size(name, value)
             else:
                 raise unknown_name(name, "input or size", self.inputs + self.sizes)
         for name in self.inputs:
             if name not in values and name not in self.optional:
-                raise self._misuse(f"the input `{name}` is missing")
+                raise self._misuse(f"the input `{name}` is missing", name in self.scalars)
         return values, sizes, out
 
-    def _misuse(self, message: str) -> ArgumentError:
-        return ArgumentError(message, hint=f"the inputs are ({', '.join(self.inputs)})")
+    def _misuse(self, message: str, about_scalar: bool = False) -> ArgumentError:
+        hint = f"the inputs are ({', '.join(self.inputs)})"
+        if about_scalar:
+            hint += "; a bare name is a scalar input, unless a shape such as X<N> makes it a size"
+        return ArgumentError(message, hint=hint)
 
 
 def signature_of(program: Program, optional: Iterable[str] = ()) -> Signature:
     names = tuple(tensor.name for tensor in program.inputs)
-    return Signature(names, program.sizes, frozenset(optional))
+    return Signature(names, program.sizes, frozenset(optional), scalar_names(program.inputs))
+
+
+def scalar_names(tensors: Iterable[Tensor]) -> frozenset[str]:
+    return frozenset(tensor.name for tensor in tensors if not tensor.shape)
 
 
 def unknown_name(name: object, role: str, known: Collection[str]) -> ArgumentError:
@@ -71,11 +80,21 @@ def unknown_name(name: object, role: str, known: Collection[str]) -> ArgumentErr
 
 
 def as_size(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
-        raise ArgumentError(f"the size `{name}` must be an integer, not {type(value).__name__}")
-    if not 0 <= value < 2**63:
-        raise ArgumentError(f"the size `{name}` must be in 0:2**63, but it is {value}")
-    return operator.index(value)
+    return as_count(f"the size `{name}`", value)
+
+
+def as_count(what: str, value: Any, least: int = 0) -> int:
+    try:
+        count = operator.index(value)
+    except TypeError:
+        count = None
+    if count is None or isinstance(value, bool):
+        hint = "under jax.jit, make it a static argument" if hasattr(value, "aval") else None
+        raise ArgumentError(f"{what} must be an integer, not {type(value).__name__}", hint=hint)
+    if not least <= count < 2**63:
+        bound = f"at least {least}" if count < least else "below 2**63"
+        raise ArgumentError(f"{what} must be {bound}, but it is {count}")
+    return count
 
 
 def as_array(name: str, value: Any) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from autograd_compiler.errors import ProgramError, Span, counted, did_you_mean
@@ -50,7 +51,7 @@ _ELSEWHERE = {
     "round": "floor(x + 0.5)",
     "sign": "(x > 0) - (x < 0)",
     "detach": "stop_gradient(x)",
-    "softplus": "relu(x) + log1p(exp(-abs(x)))",
+    "softplus": "max(x, 0) + log1p(exp(-abs(x)))",  # with relu, the slope at 0 would be 0
     "silu": "x * sigmoid(x)",
     "gelu": "x * (1 + erf(x / sqrt(2))) / 2",
     "mean": "sum[k](X<N>[k]) / N",
@@ -67,7 +68,9 @@ def check_call(call: tree.Call, definitions: Iterable[str]) -> None:
             raise ProgramError(message, labels, f"write `{usage}`")
     elif name in REDUCTIONS:
         inside = ", ".join(arg.span.source for arg in call.args[:1])
-        raise ProgramError(f"`{name}` needs its indices", labels, f"write `{name}[k]({inside})`")
+        index = (re.findall(r"([A-Za-z_]\w*)\s*\]", inside) or ["k"])[-1]
+        usage = f"{name}[{index}]({inside})"
+        raise ProgramError(f"`{name}` needs its indices", labels, f"write them, as in `{usage}`")
     else:
         hint = did_you_mean(name, [*FUNCTIONS, *definitions])
         if name in _ELSEWHERE:
