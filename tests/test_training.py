@@ -1,5 +1,6 @@
 """Parameters, optimisers and the training loop. PyTorch is the oracle for every update."""
 
+import copy
 import io
 import pickle
 import sys
@@ -260,7 +261,7 @@ def step_with_all_frozen(trainer):
         (lambda t: t.step(X=DATA[:, :3]), "3"),
         (lambda t: t.fit({"X": DATA, "Y": DATA[1:]}), r"`Y` is \(49, 7\)"),
         (lambda t: t.fit({"X": DATA[:0]}), "at least one"),
-        (lambda t: t.fit({"X": DATA}, batch_size=0), "positive"),
+        (lambda t: t.fit({"X": DATA}, batch_size=0), "at least 1"),
         (lambda t: t.parameters.freeze("w"), "no parameter `w`"),
         (lambda t: t.parameters.__setitem__("b", 0), "has shape"),
         (lambda t: t.save("run.pkl"), ".npz or .safetensors"),
@@ -268,8 +269,40 @@ def step_with_all_frozen(trainer):
         (lambda _: training.adam(beta1=1), "beta1"),
         (lambda _: training.sgd(-1), "rate"),
         (lambda _: training.glorot(5), "shape of a weight"),
+        (lambda t: Trainer(t.loss, t.parameters, training.adam), "Optimiser, not function"),
+        (lambda t: Trainer(t.loss, dict(t.parameters), t.optimiser), "Parameters, not dict"),
+        (lambda t: Trainer(ac.kernel("e = gain*out"), t.parameters, t.optimiser), "named `out`"),
+        (lambda t: t.fit((DATA,)), "Mapping, not tuple"),
+        (lambda t: t.fit({"X": DATA}, 1e1), "`epochs` must be an integer"),
+        (lambda t: t.fit({"X": DATA}, constants={"X": DATA}), "X cannot be in both"),
+        (lambda t: training.normal((3, 4)), "an integer, not tuple"),
+        (lambda t: training.sgd("0.1"), "but is '0.1'"),
+        (lambda t: Parameters({"w": training.normal}), "must be an integer"),
     ],
 )
 def test_misuse_is_named(misuse, words):
     with pytest.raises(ac.Error, match=words):
         misuse(tied_trainer())
+
+
+@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda t: pickle.loads(pickle.dumps(t))])
+def test_a_copy_of_a_trainer_trains_its_own_parameters(twin_of):
+    trainer = tied_trainer()
+    trainer.step(X=DATA[:16])
+    twin, before = twin_of(trainer), bits(trainer.parameters)
+    twin.step(X=DATA[:16])
+    assert bits(trainer.parameters) == before
+    trainer.step(X=DATA[:16])
+    assert bits(twin.parameters) == bits(trainer.parameters) != before
+
+
+def test_steps_without_epochs_go_past_the_first_epoch():
+    trainer = tied_trainer()
+    trainer.fit({"X": DATA[:32]}, batch_size=16, steps=5)
+    assert (trainer.steps, trainer.epochs) == (5, 2)
+
+
+def test_a_scalar_parameter_may_have_shape_one():
+    parameters = Parameters({"b": training.zeros(1)})
+    Trainer(ac.kernel("loss = (b - t)**2"), parameters, training.sgd(0.25)).step(t=3)
+    assert parameters["b"].tolist() == [1.5]

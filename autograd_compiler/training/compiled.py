@@ -53,18 +53,17 @@ class Update:
             raise ArgumentError("an optimiser must read `p[i]` and `g[i]`, and assign `p[i]` last")
         self._given = ("g", *(name for name in names if name in optimiser.settings))
         self._updated = ("p", *(name for name in names if name not in ("p", *self._given)))
-        self._program = anonymous(kernel(optimiser.text, outputs=self._updated).program)
-        self._dtype = dtype
+        self._kernel, self._dtype = kernel(optimiser.text, outputs=self._updated), dtype
 
     def new_state(self, parameter: Array) -> dict[str, Array]:
         return {
             tensor.name: np.zeros(parameter.shape if tensor.shape else (), parameter.dtype)
-            for tensor in self._program.outputs[1:]
+            for tensor in self._kernel.program.outputs[1:]
         }
 
     def arrays(self, parameter: Array, state: Mapping[str, Array]) -> Array | tuple[Array, ...]:
         """What a call takes as `out`: flat views of all that it updates."""
-        pairs = zip((parameter, *state.values()), self._program.outputs, strict=True)
+        pairs = zip((parameter, *state.values()), self._kernel.program.outputs, strict=True)
         views = tuple(array.reshape(-1) if tensor.shape else array for array, tensor in pairs)
         return views if state else views[0]
 
@@ -74,7 +73,7 @@ class Update:
         The C shares one pointer between a tensor that it reads and the one that it assigns. The
         caller is told that these are only outputs, or it would copy them to avoid the overlap.
         """
-        program, dtype = self._program, self._dtype
+        program, dtype = anonymous(self._kernel.program), self._dtype
         order = self._given + self._updated
         options = Options(dtype, target_named("native"), portable=False, parameters=order)
         inputs = {tensor.name: tensor for tensor in program.inputs}

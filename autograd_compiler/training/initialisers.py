@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from autograd_compiler.errors import ArgumentError
+from autograd_compiler.runtime.arguments import as_count
 
 Initialiser = Callable[[np.random.Generator], ArrayLike]
 
 
 def constant(*shape: int, value: float) -> Initialiser:
+    shape = _checked(shape)
     return lambda _: np.full(shape, value)
 
 
@@ -23,10 +25,12 @@ def zeros(*shape: int) -> Initialiser:
 
 
 def normal(*shape: int, std: float = 1.0) -> Initialiser:
+    shape = _checked(shape)
     return lambda random: random.normal(0.0, std, shape)
 
 
 def uniform(*shape: int, bound: float = 1.0) -> Initialiser:
+    shape = _checked(shape)
     return lambda random: random.uniform(-bound, bound, shape)
 
 
@@ -38,6 +42,10 @@ def glorot(*shape: int) -> Initialiser:
 def he(*shape: int) -> Initialiser:
     """Keeps the variance of values through a relu layer."""
     return normal(*shape, std=sqrt(2 / _fans(shape)[0]))
+
+
+def _checked(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(as_count("each size, as in zeros(3, 4),", size) for size in shape)
 
 
 def _fans(shape: tuple[int, ...]) -> tuple[int, int]:

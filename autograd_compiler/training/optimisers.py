@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import inf
+from numbers import Real
 
 from autograd_compiler.errors import ArgumentError
 
@@ -69,12 +70,12 @@ def adam(
 
 def _optimiser(text: str, **settings: float) -> Optimiser:
     for name, value in settings.items():
-        if not 0 <= value < inf:
-            raise ArgumentError(f"`{name}` must be finite and not negative, but is {value}")
+        if not (isinstance(value, Real) and 0 <= value < inf):
+            raise ArgumentError(f"`{name}` must be finite and not negative, but is {value!r}")
     return Optimiser(text, settings)
 
 
 def _fraction(name: str, value: float) -> float:
-    if not 0 <= value < 1:
-        raise ArgumentError(f"`{name}` must be at least 0 and below 1, but is {value}")
+    if not (isinstance(value, Real) and 0 <= value < 1):
+        raise ArgumentError(f"`{name}` must be at least 0 and below 1, but is {value!r}")
     return value

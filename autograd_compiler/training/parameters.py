@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from autograd_compiler.errors import ArgumentError
 from autograd_compiler.kernel import Kernel
+from autograd_compiler.runtime.arguments import as_array, as_count
 from autograd_compiler.training.initialisers import Initialiser
 from autograd_compiler.training.storage import Array, Location, load_arrays, restore, save_arrays
 
@@ -39,8 +40,8 @@ class Parameters(Mapping[str, Array]):
             if not name.isidentifier():
                 raise ArgumentError(f"{name!r} cannot name a tensor, so it cannot name a parameter")
             if callable(value):
-                value = value(np.random.default_rng([seed, *name.encode()]))
-            self._arrays[name] = np.array(value, self.dtype, order="C")
+                value = value(np.random.default_rng([as_count("`seed`", seed), *name.encode()]))
+            self._arrays[name] = np.array(as_array(name, value), self.dtype, order="C")
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from autograd_compiler.errors import ArgumentError, Error
 from autograd_compiler.kernel import Kernel
-from autograd_compiler.runtime.arguments import as_array
+from autograd_compiler.runtime.arguments import as_array, as_count, fitted_shape
 from autograd_compiler.runtime.caller import Caller
 from autograd_compiler.training.compiled import Update, gradient_caller
 from autograd_compiler.training.optimisers import Optimiser
@@ -42,12 +42,18 @@ class Trainer:
     def __init__(
         self, loss: Kernel, parameters: Parameters, optimiser: Optimiser, *, seed: int = 0
     ) -> None:
+        _expect("loss", loss, Kernel, "ac.kernel(text)")
+        _expect("parameters", parameters, Parameters, 'training.Parameters({"w": array})')
+        _expect("optimiser", optimiser, Optimiser, "training.adam(1e-3)")
+        if "out" in loss.inputs:
+            raise ArgumentError("a loss cannot have an input named `out`", hint="rename it")
         if [tensor.shape for tensor in loss.program.outputs] != [()]:
             raise ArgumentError(
                 f"a loss has one scalar output, but this kernel gives {', '.join(loss.outputs)}",
                 hint="end it with a statement such as `loss = sum[n](E[n] ** 2) / N`",
             )
-        self.loss, self.parameters, self.optimiser, self.seed = loss, parameters, optimiser, seed
+        self.loss, self.parameters, self.optimiser = loss, parameters, optimiser
+        self.seed = as_count("`seed`", seed)
         self.steps = self.epochs = 0  # those completed
         self._rows = 0  # of the epoch that is under way
         self._dtype = "float" if parameters.dtype == np.float32 else "double"
@@ -59,6 +65,10 @@ class Trainer:
         }
         self._first_sizes: dict[str, int] = {}
         self._step: _Step | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy prepares its own step: the views in this one would not follow its parameters."""
+        return self.__dict__ | {"_step": None}
 
     def step(self, /, **batch: Any) -> float:
         """Updates the parameters from one batch, and gives the loss from before the update."""
@@ -81,7 +91,7 @@ class Trainer:
     def fit(
         self,
         data: Mapping[str, ArrayLike],
-        epochs: int = 1,
+        epochs: int | None = None,
         *,
         batch_size: int = 32,
         steps: int | None = None,
@@ -91,18 +101,22 @@ class Trainer:
     ) -> list[float]:
         """Trains for `epochs` more passes over `data`, or `steps` steps if that is sooner.
 
+        With neither, it makes one pass.
         `data` is cut into batches along its first axis, and `constants` go whole to every step.
         The result is the mean loss of each epoch, or of the part of it that this call ran.
         """
         from rich.console import Console
         from rich.progress import Progress
 
+        _expect("data", data, Mapping, '{"X": inputs, "T": targets}')
         arrays = {name: as_array(name, value) for name, value in data.items()}
+        if twice := ", ".join(name for name in constants or () if name in arrays):
+            raise ArgumentError(f"{twice} cannot be in both `data` and `constants`")
         length = _common_length(arrays)
-        if batch_size < 1 or epochs < 0 or (steps or 0) < 0:
-            raise ArgumentError(
-                "`batch_size` must be positive, and `epochs` and `steps` at least 0"
-            )
+        batch_size = as_count("`batch_size`", batch_size, least=1)
+        if steps is not None:
+            steps = as_count("`steps`", steps)
+        epochs = steps or 1 if epochs is None else as_count("`epochs`", epochs)
         if self._rows >= length:  # an epoch over longer data was left unfinished
             self._rows = 0
         total = epochs * len(range(0, length, batch_size)) - self._rows // batch_size
@@ -153,8 +167,13 @@ class Trainer:
                 "the loss reads no parameter that is not frozen",
                 hint=f"it reads {', '.join(self.loss.inputs)}, and the parameters are {parameters}",
             )
-        gradients = [np.empty_like(parameters[name]) for name in trained]
-        arguments: dict[str, Any] = {name: parameters[name] for name in self._state}
+        shapes = {
+            t.name: fitted_shape(t, parameters[t.name].shape)
+            for t in self.loss.program.inputs
+            if t.name in self._state
+        }
+        gradients = [np.empty(shapes[name], parameters.dtype) for name in trained]
+        arguments: dict[str, Any] = {n: parameters[n].reshape(shapes[n]) for n in shapes}
         arguments["out"] = (np.empty((), parameters.dtype), *gradients)
         updates = [
             ((gradient.reshape(-1),), self._update.arrays(parameters[name], self._state[name]))
@@ -179,6 +198,12 @@ class Trainer:
             f"the loss is {loss} at step {self.steps + 1}, so that step changed no parameter",
             hint=f"NaN or infinity is already in {spoilt}" if spoilt else hint,
         )
+
+
+def _expect(name: str, value: object, kind: type, example: str) -> None:
+    if not isinstance(value, kind):
+        message = f"`{name}` must be a {kind.__name__}, not {type(value).__name__}"
+        raise ArgumentError(message, hint=f"pass one such as {example}")
 
 
 def _common_length(arrays: Mapping[str, Array]) -> int:
