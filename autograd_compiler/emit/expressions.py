@@ -115,6 +115,8 @@ class Speller:
             case "!" | "neg", (arg,):
                 sign = "-" if op == "neg" else "!" if lanes == 1 else "~"
                 return sign + self.value(arg, ATOM), UNARY
+            case "list", _:
+                return f"({self.type(node.type)}){{{', '.join(map(self.value, args))}}}", UNARY
             case "discard", (arg,):
                 return f"(void){self.value(arg)}", UNARY
             case "convert", (arg,):

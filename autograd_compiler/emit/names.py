@@ -39,7 +39,7 @@ class Names:
     def identifier(self, key: Hashable, wanted: str) -> str:
         """The one identifier of whatever `key` stands for."""
         if key not in self._given:
-            numbered = re.sub(r"(?<=\D)'(?=\d+$)", "", wanted)
+            numbered = re.sub(r"(?<=\D)['#](?=\d+$)", "", wanted)
             name = re.sub(r"[\W_]+", "_", numbered, flags=re.ASCII).strip("_")
             if not name[:1].isalpha() or _TAKEN.fullmatch(name):
                 name = f"v_{name}_"

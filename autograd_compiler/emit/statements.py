@@ -98,7 +98,7 @@ class Writer:
                     with self.braces("} else"):
                         self.block(otherwise)
             case loops.For(axis, body, parallel):
-                self._parallel(axis, body) if parallel else self._serial(axis, body)
+                self._parallel(axis, body, parallel) if parallel else self._serial(axis, body)
             case loops.Routine(name, body):
                 run, may_fail = self._outline(name, body, leaf=True)
                 self.line(f"if ((status = {run})) return status;" if may_fail else f"{run};")
@@ -139,9 +139,9 @@ class Writer:
         with self._loop(axis):
             self.block(body)
 
-    def _parallel(self, axis: Axis, body: Block) -> None:
+    def _parallel(self, axis: Axis, body: Block, fewest: int) -> None:
         self.context |= {"threads", "status"}
-        self.line(f"AC_PARALLEL({self.spell.index(axis.stop)} > 1)")
+        self.line(f"AC_PARALLEL({self.spell.index(axis.stop)} >= {fewest})")
         with self._loop(axis):
             run, may_fail = self._outline("task", body, leaf=False)
             if may_fail:

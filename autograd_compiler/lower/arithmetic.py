@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from autograd_compiler.ir.index import ZERO, Index, as_index, maximum, minimum
+from collections.abc import Sequence
+
+from autograd_compiler.ir.index import ZERO, Index, as_index, constant, maximum, minimum
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.lower.loops import (
     REAL,
@@ -73,13 +75,14 @@ def sign_test(index: Index, equality: bool) -> Value:
     return compare("==" if equality else ">=", left, left - index)
 
 
-def lane_numbers(lanes: int) -> Value:
-    return Operation("iota", (), Type(Kind.INTEGER, lanes))
+def lane_list(numbers: Sequence[int]) -> Value:
+    entries = tuple(Integer(constant(number)) for number in numbers)
+    return Operation("list", entries, Type(Kind.INTEGER, len(entries)))
 
 
 def first_lanes(count: Index, lanes: int) -> Value:
     """The mask of the lanes below `count`, which may be any integer."""
-    return operate("<", lane_numbers(lanes), Integer(clamp(count, lanes)))
+    return operate("<", lane_list(range(lanes)), Integer(clamp(count, lanes)))
 
 
 def clamp(count: Index, most: int) -> Index:

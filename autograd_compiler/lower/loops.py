@@ -126,7 +126,7 @@ class Effect:
 class For:
     axis: Axis
     body: Block
-    parallel: bool = False
+    parallel: int = 0  # the fewest trips that are shared among threads; 0 for a serial loop
 
 
 @dataclass(frozen=True)

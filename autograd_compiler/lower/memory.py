@@ -1,20 +1,20 @@
-"""Vector loads and stores, chosen by how the address moves from lane to lane.
+"""Vector loads and stores, chosen by where the lanes' elements lie.
 
-    by 1            one load
-    by -1           one load, reversed
-    by 2, 4 or 8    that many loads, dealt out; the neighbouring addresses come free
-    by more         a load for each lane, transposed, if neighbouring addresses are wanted too
-    in a cycle      as in `X[w%2, w//2]`: a load for each residue, zipped
+    side by side            one load or store
+    in a few windows        a load or store for each window, and shuffles: `X[3*p + c]`, `X[9 - i]`,
+                            `X[w%2, w//2]`. The vectors of a tile share their windows.
+    evenly, far apart       a load for each lane, transposed, if the neighbours are wanted too
 
-None touches memory outside the span of the elements asked for.
+None touches memory outside the span of the elements asked for, or writes any other element.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.index import Index, constant, var
+from autograd_compiler.lower.accumulators import combine
 from autograd_compiler.lower.arithmetic import clamp, spread
 from autograd_compiler.lower.loops import (
     Cell,
@@ -27,7 +27,14 @@ from autograd_compiler.lower.loops import (
     Value,
 )
 from autograd_compiler.lower.scope import Scope
-from autograd_compiler.schedule.lanes import DEALT_STRIDES, LANE, along_lanes, cycle
+from autograd_compiler.schedule.lanes import (
+    LANE,
+    MOST_WINDOWS,
+    along_lanes,
+    in_each_lane,
+    is_compact,
+    windows,
+)
 
 
 class Memory:
@@ -38,37 +45,60 @@ class Memory:
         self.lanes = scope.tile.lanes
         self.type = Type(Kind.REAL, self.lanes)
 
-    def store(self, first: Index, value: Value) -> None:
-        args = Cell(self.buffer, first), spread(value, self.lanes)
-        if self.count.value == self.lanes:
-            self.scope.emit(Effect(Operation("store", args, self.type)))
-        else:
-            self.scope.emit(Effect(self._call("store_first", *args, Integer(self.count))))
-
     def load_where(self, offset: Index, mask: Value) -> Value | None:
-        match along_lanes(offset):
-            case first, step if step.value == 1:
-                return self._call("load_where", Cell(self.buffer, first), mask)
-        return None
+        first = _if_contiguous(offset)
+        return self._call("load_where", Cell(self.buffer, first), mask) if first else None
 
     def load(self, offsets: Iterable[Index]) -> dict[Index, Value]:
         """The vector at each offset for which there is a better way than lane by lane."""
         loaded: dict[Index, Value] = {}
-        strided: dict[tuple[Index, Index], set[int]] = {}
+        compact: dict[Index, list[Index]] = {}
+        far: dict[Index, list[Index]] = {}
         for offset in offsets:
-            if direct := self._direct(offset):
-                loaded[offset] = direct
-            elif line := along_lanes(offset):
-                first, step = line
-                strided.setdefault((first - first.offset, step), set()).add(first.offset)
-        for (base, step), starts in strided.items():
-            dealt = step.value in DEALT_STRIDES
-            for start, length in _runs(starts, step.offset if dealt else self.lanes):
-                if dealt or length > 1:
-                    way = self._dealt if dealt else self._transposed
-                    for n, vector in enumerate(way(base + start, step, length)[:length]):
-                        loaded[base + start + n + step * var(LANE)] = vector
+            line = along_lanes(offset)
+            if line and line[1].value == 1:
+                loaded[offset] = self._contiguous(line[0], self.count)
+            elif line and line[1].value == 0:
+                loaded[offset] = spread(Cell(self.buffer, line[0]), self.lanes)
+            elif self.count.value and is_compact(each := self._each(offset), self.lanes):
+                compact[offset] = each
+            elif line and 0 < (line[1].value or 0) <= MOST_WINDOWS and self.count.value is None:
+                loaded[offset] = self._strided(line[0], line[1].offset)
+            elif line:
+                far.setdefault(line[1], []).append(line[0])
+        loaded |= self._shuffled(compact)
+        for step, firsts in far.items():
+            for start, run in windows(firsts, self.lanes).items():
+                if len(run) > 1:
+                    loaded |= self._transposed(start, run, step)
         return loaded
+
+    def store(self, vectors: Mapping[Index, Value], reduction: str | None) -> bool:
+        """Stores each vector at its offset, unless that would have to be lane by lane."""
+        firsts = {offset: _if_contiguous(offset) for offset in vectors}
+        if all(firsts.values()):
+            for offset, first in firsts.items():
+                assert first
+                self._store(first, self.count, spread(vectors[offset], self.lanes), reduction)
+            return True
+        sources = {
+            place: (spread(vector, self.lanes), lane)
+            for offset, vector in vectors.items()
+            for lane, place in enumerate(self._each(offset))
+        }
+        runs = windows(sources, self.lanes)
+        whole = all(run[-1] is start + len(run) - 1 for start, run in runs.items())
+        distinct = len(sources) == len(vectors) * (self.count.value or self.lanes)
+        if not (whole and distinct and len(runs) <= 2 * len(vectors)):
+            return False
+        for start, run in runs.items():
+            self._store(
+                start, constant(len(run)), self._pick(map(sources.__getitem__, run)), reduction
+            )
+        return True
+
+    def _each(self, offset: Index) -> list[Index]:
+        return in_each_lane(offset, self.count.value or 0)
 
     def _contiguous(self, first: Index, count: Index) -> Value:
         cell = Cell(self.buffer, first)
@@ -76,61 +106,67 @@ class Memory:
             return self._call("load", cell)
         return self._call("load_first", cell, Integer(count))
 
-    def _direct(self, offset: Index) -> Value | None:
-        line = along_lanes(offset)
-        if line and line[1].value == -1 and self.count.value == self.lanes:
-            return self._call("reverse", self._contiguous(line[0] - self.count + 1, self.count))
-        lines = cycle(offset, self.lanes)
-        if lines is None or len(lines) > max(self.count.value or 0, 1):
-            return None
-        period = len(lines)
-        return self._zip(
-            [
-                self._contiguous(first, (self.count + period - 1 - n) // period)
-                if step.value
-                else spread(Cell(self.buffer, first), self.lanes)
-                for n, (first, step) in enumerate(lines)
+    def _store(self, first: Index, count: Index, vector: Value, reduction: str | None) -> None:
+        if reduction:
+            vector = combine(reduction, self._contiguous(first, count), vector)
+        if count.value == self.lanes:
+            call = self._call("store", Cell(self.buffer, first), vector)
+        else:
+            call = self._call("store_first", Cell(self.buffer, first), vector, Integer(count))
+        self.scope.emit(Effect(call))
+
+    def _shuffled(self, wanted: dict[Index, list[Index]]) -> dict[Index, Value]:
+        sources: dict[Index, tuple[Value, int]] = {}
+        for start, run in windows(
+            (p for each in wanted.values() for p in each), self.lanes
+        ).items():
+            window = self._contiguous(start, run[-1] - start + 1)
+            sources |= {place: (window, place.offset - start.offset) for place in run}
+        return {
+            offset: self._pick(map(sources.__getitem__, each)) for offset, each in wanted.items()
+        }
+
+    def _strided(self, first: Index, step: int) -> Value:
+        """The same for a count that is not known, where the last windows may be short or empty."""
+        span = (self.count - 1) * step + 1
+        starts = range(0, step * self.lanes, self.lanes)
+        loads = [self._contiguous(first + n, clamp(span - n, self.lanes)) for n in starts]
+        places = (divmod(lane * step, self.lanes) for lane in range(self.lanes))
+        return self._pick((loads[window], lane) for window, lane in places)
+
+    def _pick(self, sources: Iterable[tuple[Value, int]]) -> Value:
+        """The vector of the given lanes of other vectors, taking in one more with each shuffle."""
+        picks = list(sources)
+        picks += picks[-1:] * (self.lanes - len(picks))
+        result, *others = dict.fromkeys(vector for vector, _ in picks)
+        for other in others or [result]:
+            order = [
+                lane + self.lanes * (vector is not result) if vector in (result, other) else 0
+                for vector, lane in picks
             ]
-        )
+            merged = self._call("shuffle", result, other, *(Integer(constant(n)) for n in order))
+            picks = [
+                (merged, n) if pick[0] in (result, other) else pick for n, pick in enumerate(picks)
+            ]
+            result = merged
+        return result
 
-    def _zip(self, vectors: list[Value]) -> Value:
-        """Takes a lane from each of the vectors in turn."""
-        if len(vectors) == 1:
-            return vectors[0]
-        return self._call("zip_low", self._zip(vectors[::2]), self._zip(vectors[1::2]))
-
-    def _dealt(self, first: Index, step: Index, length: int) -> list[Value]:
-        span = (self.count - 1) * step + length
-        starts = range(0, step.offset * self.lanes, self.lanes)
-        return self._deal(
-            [self._contiguous(first + n, clamp(span - n, self.lanes)) for n in starts]
-        )
-
-    def _deal(self, vectors: list[Value]) -> list[Value]:
-        """From `n` consecutive vectors, the `n` that each hold every `n`th element."""
-        if len(vectors) == 1:
-            return vectors
-        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
-        evens, odds = (self._deal([self._call(op, *p) for p in pairs]) for op in ("evens", "odds"))
-        return [vector for pair in zip(evens, odds, strict=True) for vector in pair]
-
-    def _transposed(self, first: Index, step: Index, length: int) -> list[Value]:
+    def _transposed(self, start: Index, run: list[Index], step: Index) -> dict[Index, Value]:
+        length = run[-1] - start + 1
         rows = [
-            self._contiguous(first + step * lane, clamp(self.count - lane, 1) * length)
+            self._contiguous(start + step * lane, clamp(self.count - lane, 1) * length)
             for lane in range(self.lanes)
         ]
         square = self.scope.declare("square", self.type, *rows)
         self.scope.emit(Effect(self._call("transpose", square)))
-        return [Element(square, constant(n), self.type) for n in range(length)]
+        return {
+            first + step * var(LANE): Element(square, first - start, self.type) for first in run
+        }
 
     def _call(self, op: str, *args: Value) -> Value:
         return Operation(op, args, self.type)
 
 
-def _runs(numbers: set[int], longest: int) -> Iterator[tuple[int, int]]:
-    """Covers the numbers with ranges, as start and length, whose two ends are among them."""
-    left = sorted(numbers)
-    while left:
-        run = [number for number in left if number < left[0] + longest]
-        yield run[0], run[-1] - run[0] + 1
-        left = left[len(run) :]
+def _if_contiguous(offset: Index) -> Index | None:
+    line = along_lanes(offset)
+    return line[0] if line and line[1].value == 1 else None

@@ -1,100 +1,92 @@
-"""Accumulators: what a reduction keeps in registers, how a term enters, and what comes out.
-
-A reduction over the vector index has a vector of partial results for each strand, and ends by
-folding them. Any other has one accumulator, scalar or vector as its terms are.
-"""
+"""Runs reductions that have the same axes in one loop, with an accumulator for each point."""
 
 from __future__ import annotations
 
-from functools import reduce
+from collections.abc import Hashable
+from functools import partial
+from math import prod
+from typing import TYPE_CHECKING
 
-from autograd_compiler.ir.index import ZERO, Index, constant
-from autograd_compiler.ir.ops import REDUCTIONS
-from autograd_compiler.lower.arithmetic import lane_numbers, operate, real, select, spread
-from autograd_compiler.lower.loops import (
-    INTEGER,
-    Assign,
-    Integer,
-    Kind,
-    Number,
-    Operation,
-    Type,
-    Value,
-    Variable,
-)
-from autograd_compiler.lower.scope import Scope
-from autograd_compiler.schedule.facts import LONGEST_SEARCH, SEARCHES
+from autograd_compiler.ir.bounds import bound
+from autograd_compiler.ir.expr import Reduce
+from autograd_compiler.ir.index import ZERO, var
+from autograd_compiler.lower.accumulators import Fold, Search
+from autograd_compiler.lower.arithmetic import compare, first_lanes, real, select
+from autograd_compiler.lower.loops import Kind, Type, Value
+from autograd_compiler.lower.scope import Point, group_by
+from autograd_compiler.lower.tiles import tiles
+from autograd_compiler.schedule.facts import LONGEST_SEARCH, SEARCHES, outer_reductions
+from autograd_compiler.schedule.lanes import LANE
+from autograd_compiler.status import Status
 
+if TYPE_CHECKING:
+    from autograd_compiler.lower.values import Evaluator
 
-def combine(reduction: str, left: Value, right: Value) -> Value:
-    op = REDUCTIONS[reduction].combine
-    assert op
-    if left.type.kind is Kind.WIDE:
-        return Operation(op, (left, real(right)), left.type)
-    return operate(op, left, right)
+SHORT_SUM = 256  # a scalar sum of more terms than this is kept in a wider type
 
 
-class Fold:
-    """A `sum`, `prod`, `max` or `min`."""
+def run_reductions(evaluator: Evaluator, nodes: list[Reduce], points: list[Point]) -> None:
+    """Afterwards the scope knows each reduction's value at each point."""
+    scope, axes = evaluator.scope, nodes[0].axes
+    names = [axis.name for axis in axes]
+    if any(points[0].varies(axis) for axis in axes):
+        for node in nodes:
+            for key, point in _distinct(node, points).items():
+                scope.known[key] = evaluator.lane_by_lane(node, point)
+        return
+    for inner in outer_reductions(*(node.body for node in nodes), lazy_too=True):
+        if inner.free.isdisjoint(names) and evaluator.is_safe(inner):
+            evaluator.values(inner, points)  # once, before the loop
 
-    def __init__(self, scope: Scope, op: str, type: Type, strands: int, across: bool) -> None:
-        self.scope, self.op, self.across = scope, op, across
-        self.identity = Number(REDUCTIONS[op].identity)
-        start = spread(self.identity, type.lanes)
-        self.totals = [scope.declare(op, type, start) for _ in range(strands)]
-        self.pending: dict[Variable, Value] = {}
+    searches = {node.replace(op=SEARCHES[node.op]): node for node in nodes if node.op in SEARCHES}
+    running = [node for node in nodes if node not in searches]
+    accumulators = {
+        key: _start(evaluator, node, point)
+        for node in running
+        for key, point in _distinct(node, points).items()
+    }
+    for tile in tiles(scope, axes, points, evaluator.index):
+        columns = evaluator.together([node.body for node in running], tile)
+        terms = {
+            (point.key(node), *map(point.values.get, names)): (node, point, term)
+            for node, column in zip(running, columns, strict=True)
+            for point, term in zip(tile, column, strict=True)
+        }
+        for node, point, term in terms.values():
+            _add(evaluator, accumulators[point.key(node)], node, point, term)
+        for accumulator in accumulators.values():
+            accumulator.commit()
+    for node in nodes:
+        for key, point in _distinct(node, points).items():
+            accumulator = accumulators[point.key(searches.get(node, node))]
+            scope.known[key] = accumulator.result(node.op, evaluator.index(axes[0].start, point))
 
-    def add(self, strand: int, term: Value, position: Index) -> None:
-        total = self.totals[strand]
-        self.pending[total] = combine(self.op, self.pending.get(total, total), term)
 
-    def commit(self) -> None:
-        """Assigns what the terms since the last commit have made."""
-        for variable, value in self.pending.items():
-            self.scope.emit(Assign(variable, value))
-        self.pending.clear()
-
-    def result(self, op: str, start: Index) -> Value:
-        totals: list[Value] = [*self.totals]
-        total = reduce(lambda left, right: combine(self.op, left, right), totals)
-        return (
-            Operation(f"fold_{self.op}", (total,), Type(Kind.REAL)) if self.across else real(total)
-        )
+def _distinct(node: Reduce, points: list[Point]) -> dict[Hashable, Point]:
+    return {key: alike[0] for key, alike in group_by(points, partial(Point.key, node=node)).items()}
 
 
-class Search(Fold):
-    """A `max` or `min`, and the position of its first occurrence, from the range's start."""
+def _start(evaluator: Evaluator, node: Reduce, point: Point) -> Fold:
+    scope, tile = evaluator.scope, evaluator.scope.tile
+    across = any(axis.name == tile.vector for axis in node.axes)
+    extents = [bound(axis.extent, evaluator.ranges, upper=True) for axis in node.axes]
+    terms = prod(e.value if e and e.value is not None else LONGEST_SEARCH for e in extents)
+    if across or point.varies(node):
+        type = Type(Kind.REAL, tile.lanes)
+        if node.op in SEARCHES and terms >= LONGEST_SEARCH:
+            extent = evaluator.index(node.axes[0].extent, point)
+            scope.fail_if(compare(">=", extent, LONGEST_SEARCH), Status.BAD_SIZE)
+    else:
+        is_long = node.op == "sum" and scope.dtype == "float" and terms > SHORT_SUM
+        type = Type(Kind.WIDE if is_long else Kind.REAL)
+    return (Search if node.op in SEARCHES else Fold)(scope, node.op, type, across)
 
-    def __init__(self, scope: Scope, op: str, type: Type, strands: int, across: bool) -> None:
-        super().__init__(scope, SEARCHES[op], type, strands, across)
-        self.type, self.has_nan = Type(Kind.INTEGER, type.lanes), scope.dtype != "int"
-        self.places = [scope.declare("place", self.type) for _ in range(strands)]
 
-    def add(self, strand: int, term: Value, position: Index) -> None:
-        total, place = self.totals[strand], self.places[strand]
-        best, where = self.pending.get(total, total), self.pending.get(place, place)
-        # Written so that the first NaN wins, and then stays.
-        beaten = operate("!", operate("<=" if self.op == "max" else ">=", term, best))
-        better = operate("&&", beaten, operate("==", best, best)) if self.has_nan else beaten
-        here = spread(Integer(position), self.type.lanes)
-        self.pending[place] = select(better, here, where)
-        self.pending[total] = select(better, real(term), best)
-
-    def result(self, op: str, start: Index) -> Value:
-        best = super().result(op, start)
-        if op == self.op:
-            return best
-        place: Value = self.places[0]
-        if self.across:
-            never = Integer(constant(LONGEST_SEARCH))
-            candidates: list[Value] = []
-            for total, first in zip(self.totals, self.places, strict=True):
-                won = operate("==", total, best)
-                won = operate("||", won, operate("!=", total, total)) if self.has_nan else won
-                exact = Operation("+", (first, lane_numbers(self.type.lanes)), self.type)
-                candidates.append(select(won, exact, never))
-            place = reduce(lambda a, b: select(operate("<", a, b), a, b), candidates)
-            place = Operation("fold_least", (place,), INTEGER)
-        if start is ZERO:
-            return place
-        return Operation("+", (place, spread(Integer(start), place.type.lanes)), place.type)
+def _add(evaluator: Evaluator, accumulator: Fold, node: Reduce, point: Point, term: Value) -> None:
+    across, position = accumulator.across, ZERO
+    if across and point.count.value != evaluator.lanes:
+        term = select(first_lanes(point.count, evaluator.lanes), real(term), accumulator.identity)
+    if node.op in SEARCHES:
+        (axis,) = node.axes
+        position = evaluator.index(var(axis.name) - axis.start, point) - var(LANE) * across
+    accumulator.add(point.strand if across else 0, term, position)

@@ -14,6 +14,7 @@ from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.program import fresh_name
 from autograd_compiler.lower.loops import (
     Declare,
+    Fail,
     For,
     If,
     Statement,
@@ -23,6 +24,7 @@ from autograd_compiler.lower.loops import (
 )
 from autograd_compiler.schedule.lanes import LANE
 from autograd_compiler.schedule.plan import Tile
+from autograd_compiler.status import Status
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,15 @@ class Scope:
 
     def fresh(self, hint: str, type: Type) -> Variable:
         self._names[hint] = number = self._names.get(hint, -1) + 1
-        return Variable(f"{hint}'{number}", type)
+        return Variable(f"{hint}#{number}", type)
 
     def declare(self, hint: str, type: Type, *values: Value) -> Variable:
         variable = self.fresh(hint, type)
         self.emit(Declare(variable, values))
         return variable
+
+    def fail_if(self, condition: Value, status: Status) -> None:
+        self.emit(If(condition, [Fail(status)]))
 
     def tighten(self, index: Index) -> Index:
         if all(isinstance(atom, Var | Size) for atom, _ in index.terms):

@@ -9,8 +9,9 @@ from operator import mul
 from autograd_compiler import limits
 from autograd_compiler.ir.bounds import Ranges, ranges_of
 from autograd_compiler.ir.expr import TRUE, Axis, IndexValue, Tensor, all_of, apply, within
-from autograd_compiler.ir.index import ZERO, constant, maximum, product, size, var
+from autograd_compiler.ir.index import ZERO, Index, constant, maximum, product, size, var
 from autograd_compiler.ir.program import Program
+from autograd_compiler.lower.accumulators import combine
 from autograd_compiler.lower.arithmetic import operate, real, spread, truth
 from autograd_compiler.lower.loops import (
     INTEGER,
@@ -32,14 +33,13 @@ from autograd_compiler.lower.loops import (
     Variable,
 )
 from autograd_compiler.lower.memory import Memory
-from autograd_compiler.lower.reductions import combine
 from autograd_compiler.lower.scope import Point, Scope
 from autograd_compiler.lower.sharing import share_values
 from autograd_compiler.lower.tiles import tiles
 from autograd_compiler.lower.values import Evaluator
 from autograd_compiler.lower.workspace import plan_workspace
-from autograd_compiler.schedule.facts import flat_offset
-from autograd_compiler.schedule.lanes import LANE, along_lanes
+from autograd_compiler.schedule.facts import flat_offset, needs_each_lane
+from autograd_compiler.schedule.lanes import LANE
 from autograd_compiler.schedule.plan import Branch, Loop, Nest, Schedule, Step, Store, Tile, storage
 from autograd_compiler.status import Status
 
@@ -64,7 +64,7 @@ def lower_requirements(program: Program) -> Block:
     evaluator = Evaluator(scope, {})
     for condition in conditions:
         (holds,) = evaluator.values(condition, [Point()])
-        evaluator.fail_if(operate("!", holds), Status.BAD_SIZE)
+        scope.fail_if(operate("!", holds), Status.BAD_SIZE)
     return scope.block
 
 
@@ -97,23 +97,26 @@ class _Lowering:
             for axis in reversed(loop.axes):
                 body = [For(axis, body)]
             return body
-        if len(loop.axes) == 1:
-            return [For(loop.axes[0], body, parallel=True)]
-        # Threads share out one counter, which each takes apart again.
         extents, task = [axis.stop for axis in loop.axes], var("task'")
+        tasks = product(extents)
+        if len(loop.axes) == 1 and not loop.uneven:
+            return [For(loop.axes[0], body, loop.parallel)]
+        # Threads share out one counter, which each takes apart again. Where the work grows along
+        # it, it takes from the two ends in turn.
+        turn = task // 2 + task % 2 * (tasks - 1 - task // 2 * 2) if loop.uneven else task
         counters = [
             Declare(
                 Variable(axis.name, INTEGER),
-                (Integer(task // product(extents[n + 1 :]) % axis.stop),),
+                (Integer(turn // product(extents[n + 1 :]) % axis.stop),),
             )
             for n, axis in enumerate(loop.axes)
         ]
-        return [For(Axis("task'", ZERO, product(extents)), [*counters, *body], parallel=True)]
+        return [For(Axis("task'", ZERO, tasks), [*counters, *body], loop.parallel)]
 
     def nest(self, nest: Nest, ranges: Ranges) -> Block:
         apart = nest.tile.vector is not None or bool(ranges)
         scope = Scope(nest.tile, ranges, self.dtype, {} if apart else self.names)
-        evaluator = Evaluator(scope, {**ranges, **nest.ranges})
+        evaluator = Evaluator(scope, {**ranges, **nest.ranges}, nest.in_range)
         for points in tiles(scope, nest.axes, [Point()], evaluator.index):
             if nest.guard is TRUE:
                 _store_all(evaluator, nest.stores, points)
@@ -129,29 +132,36 @@ class _Lowering:
 
 def _store_all(evaluator: Evaluator, stores: tuple[Store, ...], points: list[Point]) -> None:
     columns = evaluator.together([store.value for store in stores], points)
-    for n, point in enumerate(points):
-        for store, column in zip(stores, columns, strict=True):
-            _store(evaluator, store, column[n], point)
+    groups: dict[tuple[Tensor, Index, str | None], list[tuple[Store, Value, Point]]] = {}
+    for store, column in zip(stores, columns, strict=True):
+        for value, point in zip(column, points, strict=True):
+            key = store.target.tensor, point.count, store.reduction
+            groups.setdefault(key, []).append((store, value, point))
+    for (buffer, count, reduction), entries in groups.items():
+        vector, targets = points[0].vector, [flat_offset(store.target) for store, _, _ in entries]
+        if vector and not buffer.integer and not any(needs_each_lane(t, vector) for t in targets):
+            vectors = {
+                evaluator.index(target, point): real(value)
+                for target, (_, value, point) in zip(targets, entries, strict=True)
+            }
+            memory = Memory(evaluator.scope, buffer, count)
+            if len(vectors) == len(entries) and memory.store(vectors, reduction):
+                continue
+        for entry in entries:
+            _store_elements(evaluator, *entry)
 
 
-def _store(evaluator: Evaluator, store: Store, value: Value, point: Point) -> None:
-    scope, buffer, flat = evaluator.scope, store.target.tensor, flat_offset(store.target)
+def _store_elements(evaluator: Evaluator, store: Store, value: Value, point: Point) -> None:
+    scope, buffer = evaluator.scope, store.target.tensor
     value = value if buffer.integer else real(value)
-    if point.vector is None:
-        cell = Cell(buffer, evaluator.index(flat, point))
+    if point.vector:
+        vector = scope.declare(
+            "lanes", Type(value.type.kind, scope.tile.lanes), spread(value, scope.tile.lanes)
+        )
+        lane = Element(vector, var(LANE), Type(value.type.kind))
+        evaluator.each_lane(point, partial(_store_elements, evaluator, store, lane))
+    else:
+        cell = Cell(buffer, evaluator.index(flat_offset(store.target), point))
         scope.emit(
             Assign(cell, combine(store.reduction, cell, value) if store.reduction else value)
         )
-        return
-    if not buffer.integer and evaluator.is_vector_friendly(flat, point):
-        offset = evaluator.index(flat, point)
-        if (line := along_lanes(offset)) and line[1].value == 1:
-            memory = Memory(scope, buffer, point.count)
-            if store.reduction:
-                value = combine(store.reduction, memory.load([offset])[offset], value)
-            memory.store(line[0], value)
-            return
-    value = spread(value, scope.tile.lanes)
-    vector = scope.declare("lanes", value.type, value)
-    lane = Element(vector, var(LANE), Type(value.type.kind))
-    evaluator.each_lane(point, partial(_store, evaluator, store, lane))

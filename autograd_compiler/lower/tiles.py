@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from autograd_compiler.ir.bounds import nonnegative
 from autograd_compiler.ir.expr import Axis
@@ -28,12 +29,29 @@ def tiles(
         yield points
         return
     axis, *inner = axes
-    # In a triangle, the points of one tile have ranges of their own.
     ranges = group_by(points, lambda point: (resolve(axis.start, point), resolve(axis.stop, point)))
-    for (start, stop), alike in ranges.items():
+    for start, stop, alike in _stretches(ranges):
         for first, count in _pieces(scope, axis.name, start, stop):
             widened = [p for point in alike for p in _widen(scope, point, axis.name, first, count)]
             yield from tiles(scope, inner, widened, resolve)
+
+
+def _stretches(
+    ranges: dict[tuple[Index, Index], list[Point]],
+) -> Iterator[tuple[Index, Index, list[Point]]]:
+    """In a triangle each row of a tile has its own range. They run the common part together."""
+    starts, stops = zip(*ranges, strict=True)
+    if len(ranges) == 1 or any(len({end.terms for end in ends}) > 1 for ends in (starts, stops)):
+        yield from ((start, stop, alike) for (start, stop), alike in ranges.items())
+        return
+    first, last = reduce(maximum, starts), reduce(minimum, stops)
+    for (start, stop), alike in ranges.items():
+        if start is not first:
+            yield start, minimum(first, stop), alike
+    yield first, last, [point for alike in ranges.values() for point in alike]
+    for (_, stop), alike in ranges.items():
+        if stop is not last:
+            yield maximum(first, last), stop, alike
 
 
 def _pieces(scope: Scope, name: str, start: Index, stop: Index) -> Iterator[tuple[Index, Index]]:

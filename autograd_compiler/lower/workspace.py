@@ -50,7 +50,7 @@ def _find_lives(
     for step in steps:
         start, now = now, now + 1
         if isinstance(step, Loop):
-            now = _find_lives(step.steps, step.tensors, private or step.parallel, now, lives)
+            now = _find_lives(step.steps, step.tensors, private or bool(step.parallel), now, lives)
         elif isinstance(step, Branch):
             now = _find_lives(step.then + step.otherwise, (), private, now, lives)
         for key in sorted(touched(step) & owned.keys()):

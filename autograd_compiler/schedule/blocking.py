@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from math import ceil, prod
 
 from autograd_compiler.ir.expr import Reduce
-from autograd_compiler.schedule.cost import Choice, can_split
+from autograd_compiler.ir.index import ZERO
+from autograd_compiler.schedule.cost import Choice
 from autograd_compiler.schedule.facts import is_open
 from autograd_compiler.schedule.plan import storage
 from autograd_compiler.schedule.profile import Access, Profile
@@ -33,7 +34,10 @@ class Blocking:
         self.profile, self.choice, self.tuning = profile, choice, profile.site.tuning
         self.sizes = dict(profile.extents)
         self.units = {n: choice.tile.count(n) * periods.get(n, 1) for n in profile.extents}
-        regular = [n for n, axis in profile.nest.ranges.items() if axis.free.isdisjoint(self.sizes)]
+        ranges = profile.nest.ranges.items()
+        regular = [
+            n for n, axis in ranges if axis.start is ZERO and axis.free.isdisjoint(self.sizes)
+        ]
         self.kept = [n for n in profile.own if n in regular and n not in profile.colliding]
         summed = [name for name in profile.summed if can_cut_sum(profile, name)]
         self.reduced = [n for n in (*profile.colliding, *summed) if n in regular]
@@ -55,6 +59,13 @@ class Blocking:
             for n in names
             if self._blocks(self.sizes, [n]) > 1 or n in self.unknown
         }
+
+    @property
+    def parallel(self) -> int:
+        if self.wanted == 1 and self.unknown.isdisjoint(self.kept):
+            return 0
+        share = prod(self.sizes[name] / self.profile.extents[name] for name in self.kept)
+        return self.profile.site.parallel(self.choice.cycles * share / self._chunks(self.sizes))
 
     def chunks(self) -> Sizes:
         """For each reduced index that threads share, the most chunks to make of it."""
@@ -176,7 +187,7 @@ def can_cut_sum(profile: Profile, name: str) -> bool:
     """Whether the index is the main reductions' alone, and those can be taken in blocks."""
     others = (node for node, _ in profile.reductions if node not in profile.main)
     shared = any(axis.name == name for node in others for axis in node.axes)
-    return name in profile.summed and can_split(profile) and not shared and not profile.colliding
+    return name in profile.summed and profile.is_separable and not shared
 
 
 def is_bare_reduction(profile: Profile) -> bool:

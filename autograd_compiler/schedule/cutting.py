@@ -11,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from autograd_compiler.ir.expr import Axis, Const, Read, Reduce, Tensor
-from autograd_compiler.ir.index import ONE, ZERO, Index, constant, minimum, var
+from autograd_compiler.ir.expr import Axis, Const, Reduce, Tensor
+from autograd_compiler.ir.index import ONE, ZERO, Index, minimum, var
 from autograd_compiler.ir.ops import REDUCTIONS
 from autograd_compiler.schedule.plan import (
     Loop,
@@ -27,8 +27,9 @@ from autograd_compiler.schedule.plan import (
     storage,
     written,
 )
-from autograd_compiler.schedule.profile import separates
+from autograd_compiler.schedule.profile import colliding
 from autograd_compiler.schedule.reindex import reindex, tighten
+from autograd_compiler.schedule.results import cover, position
 from autograd_compiler.schedule.site import Site
 
 Schedule = Callable[[Site, Sequence[Step]], None]
@@ -47,17 +48,14 @@ class Cut:
 
 
 def reduces_over(nest: Nest, name: str) -> bool:
-    own = [axis.name for axis in nest.axes]
-    return not all(
-        name in own and (not s.reduction or separates(s.target, name, own)) for s in nest.stores
-    )
+    return name in colliding(nest) or all(axis.name != name for axis in nest.axes)
 
 
 def cut(
     site: Site,
     steps: Sequence[Step],
     cuts: Sequence[Cut],
-    parallel: bool,
+    parallel: int,
     inside: Schedule,
     around: Schedule,
     local: Iterable[Storage] = (),
@@ -79,8 +77,10 @@ def cut(
         if is_reduced and each.chunks > 1:
             share = (each.blocks + each.chunks - 1) // each.chunks
             if share is not ONE:
-                count = -(-each.blocks.offset // share.offset) if share.value else each.chunks
-                chunk = Axis(site.counter(index, "chunk", taken), ZERO, constant(count))
+                count = (
+                    -(-each.blocks // share) if share.value else minimum(each.blocks, each.chunks)
+                )
+                chunk = Axis(site.counter(index, "chunk", taken), ZERO, count)
                 first = var(chunk.name) * share
                 serial.append(Axis(block.name, first, minimum(first + share, each.blocks)))
                 block = chunk
@@ -145,7 +145,7 @@ def _accumulate(
 ) -> tuple[Store, Nest | None, Nest | None]:
     """The store for one block, the nest that starts its result, and the one that ends it."""
     op = store.reduction or (store.value.op if isinstance(store.value, Reduce) else "")
-    axes, whole, places = _cover(nest, store)
+    axes, whole, places = cover(nest, store)
     target, covered, end = store.target, whole, None
     if chunks:
         shape = [site.room(axis.stop, nest.axes) for axis in (*chunks, *axes)]
@@ -159,32 +159,6 @@ def _accumulate(
         return Store(target, store.value), None, end
     start = Nest(axes, (Store(covered, Const(REDUCTIONS[op].identity)),))
     return Store(target, store.value, op), start, end
-
-
-def _cover(nest: Nest, store: Store) -> tuple[tuple[Axis, ...], Read, list[Index]]:
-    """Axes over all that a store can reach, the element at them, and where its target lies."""
-    own = {axis.name: axis for axis in nest.axes}
-    if not any(reduces_over(nest, name) for name in own):
-        laid_out = sorted(nest.axes, key=lambda axis: _position(store.target, axis.name))
-        return tuple(laid_out), store.target, [var(axis.name) for axis in laid_out]
-    axes, subscripts, places = [], [], []
-    for n, subscript in enumerate(store.target.subscripts):
-        if subscript.bare in own:
-            axes.append(own[subscript.bare])
-        elif subscript.free & own.keys():
-            axes.append(Axis(f"x'{n}", ZERO, store.target.tensor.shape[n]))
-        else:
-            subscripts.append(subscript)
-            continue
-        subscripts.append(var(axes[-1].name))
-        places.append(subscript)
-    return tuple(axes), store.target.tensor[subscripts], places
-
-
-def _position(target: Read, name: str) -> int:
-    return max(
-        (n for n, subscript in enumerate(target.subscripts) if name in subscript.free), default=0
-    )
 
 
 def _shrink(
@@ -204,7 +178,7 @@ def _shrink(
                 continue
             shape, origin = list(tensor.shape), [ZERO] * len(tensor.shape)
             for each, counter in zip(cuts, counters, strict=True):
-                axis = _position(target, each.indices[nest])
+                axis = position(target, each.indices[nest])
                 shape[axis], origin[axis] = minimum(shape[axis], each.size), counter * each.size
             shrunk[tensor] = _moved(tensor.replace(shape=tuple(shape)), origin)
     return shrunk

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import Ranges, in_range, ranges_of
-from autograd_compiler.ir.expr import Apply, Const, Expr, Read, Reduce, conjuncts
+from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, Read, Reduce, conjuncts
 from autograd_compiler.ir.index import ZERO, Index
 from autograd_compiler.ir.node import Node, walk
+from autograd_compiler.ir.ops import OPS
 
 LAZY_OPS = ("select", "&&", "||")  # these always evaluate their first argument, and only that
 INTEGER_DIVISIONS = ("//", "%", "truncating_divide")
@@ -33,7 +34,24 @@ def can_fail(node: Node, integer_data: bool) -> bool:
     return isinstance(node, ix.Checked)
 
 
-def is_safe(value: Expr, ranges: Ranges, integer_data: bool) -> bool:
+def is_condition(node: Expr) -> bool:
+    return isinstance(node, Constraint) or isinstance(node, Apply) and OPS[node.op].condition
+
+
+def is_regular(node: Node) -> bool:
+    """Whether every subscript and limit in the node is known without data, and needs no check."""
+    return not any(isinstance(part, ix.Lookup | ix.Checked) for part in walk(node))
+
+
+def needs_each_lane(index: Index, vector: str | None) -> bool:
+    """Whether each value of the vector index has to read or check something of its own."""
+    parts = (part for part in walk(index) if vector in part.free)
+    return any(isinstance(part, ix.Lookup) or can_fail(part, False) for part in parts)
+
+
+def is_safe(
+    value: Expr, ranges: Ranges, integer_data: bool = False, trusted: Container[Read] = ()
+) -> bool:
     """Whether `value` may be evaluated, every branch of it, anywhere in the ranges."""
     nodes = list(walk(value))
     inner = ranges_of(axis for node in nodes if isinstance(node, Reduce) for axis in node.axes)
@@ -41,7 +59,7 @@ def is_safe(value: Expr, ranges: Ranges, integer_data: bool) -> bool:
     return not any(can_fail(node, integer_data) for node in nodes) and all(
         in_range(subscript, extent, ranges)
         for node in nodes
-        if isinstance(node, Read)
+        if isinstance(node, Read) and node not in trusted
         for subscript, extent in zip(node.subscripts, node.tensor.shape, strict=True)
     )
 

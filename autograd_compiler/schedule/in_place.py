@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from autograd_compiler.ir.expr import Axis, Reduce, Tensor
-from autograd_compiler.ir.index import var
 from autograd_compiler.ir.node import walk
-from autograd_compiler.ir.program import Definition, Program
+from autograd_compiler.ir.program import Program
 from autograd_compiler.schedule.plan import (
     Loop,
     Nest,
@@ -16,6 +15,7 @@ from autograd_compiler.schedule.plan import (
     Step,
     Storage,
     Store,
+    every_element,
     storage,
     touched,
 )
@@ -32,9 +32,8 @@ def write_in_place(schedule: Schedule, program: Program) -> Schedule:
     )
     copies = []
     for result in results:
-        indices = tuple(f"i'{axis}" for axis in range(len(result.shape)))
-        copy = Definition(result.replace(version=0), indices, result[map(var, indices)])
-        copies.append(Nest(copy.axes, (Store(copy.element, copy.body),)))
+        axes, element = every_element(result)
+        copies.append(Nest(axes, (Store(result.replace(version=0)[element.subscripts], element),)))
     return replace(schedule, steps=(*schedule.steps, *copies), tensors=schedule.tensors + results)
 
 

@@ -1,20 +1,18 @@
-"""How an address moves from one lane of a vector to the next."""
+"""How an integer, such as an address, moves from one lane of a vector to the next."""
 
 from __future__ import annotations
 
-from autograd_compiler.ir.bounds import Tighten
-from autograd_compiler.ir.expr import Axis
-from autograd_compiler.ir.index import ZERO, Index, constant, var
+from collections.abc import Iterable
+
+from autograd_compiler.ir.index import Index, constant, var
 from autograd_compiler.ir.mutator import substitute_index
 
 LANE = "lane'"  # the index that runs across a vector
-DEALT_STRIDES = (2, 4, 8)  # a vector with one of these is dealt out of contiguous loads
-
-Line = tuple[Index, Index]  # the value in the first lane, and the step to the next
+MOST_WINDOWS = 8  # that one vector may be shuffled together from
 
 
-def along_lanes(index: Index) -> Line | None:
-    """The line that the index follows, if its step never changes."""
+def along_lanes(index: Index) -> tuple[Index, Index] | None:
+    """The value in the first lane and the step to the next, if that step never changes."""
     step = constant(index.coefficient(LANE))
     if LANE in (index - step * var(LANE)).free:  # the step may be a size, as in `N*lane`
         first, second = (substitute_index(index, {LANE: constant(n)}) for n in (0, 1))
@@ -23,17 +21,30 @@ def along_lanes(index: Index) -> Line | None:
     return None if LANE in first.free else (first, step)
 
 
-def cycle(index: Index, lanes: int) -> list[Line] | None:
-    """The lines of step 0 or 1 from which the lanes take turns, if there are few.
+def in_each_lane(index: Index, count: int) -> list[Index]:
+    if (line := along_lanes(index)) and line[1].value is not None:
+        return [line[0] + lane * line[1].offset for lane in range(count)]
+    return [substitute_index(index, {LANE: constant(lane)}) for lane in range(count)]
 
-    `100*(lane%2) + lane//2` takes turns from 0, 1, 2, … and 100, 101, 102, …
+
+def windows(offsets: Iterable[Index], widest: int) -> dict[Index, list[Index]]:
+    """Covers the offsets with short ranges: for each range's start, the offsets in it, in order.
+
+    Offsets can share a range only if they differ by a constant.
     """
-    if line := along_lanes(index):
-        return [line] if line[1].value in (0, 1) else None
-    for period in (n for n in DEALT_STRIDES if n <= lanes):
-        tighten = Tighten({LANE: Axis(LANE, ZERO, constant(lanes // period))})
-        turns = (substitute_index(index, {LANE: period * var(LANE) + n}) for n in range(period))
-        lines = [line for turn in turns if (line := along_lanes(tighten.index(turn)))]
-        if len(lines) == period and all(step.value in (0, 1) for _, step in lines):
-            return lines
-    return None
+    alike: dict[object, set[Index]] = {}
+    for offset in offsets:
+        alike.setdefault(offset.terms, set()).add(offset)
+    found: dict[Index, list[Index]] = {}
+    for group in alike.values():
+        start = None
+        for offset in sorted(group, key=lambda offset: offset.offset):
+            if start is None or offset.offset - start.offset >= widest:
+                start = offset
+            found.setdefault(start, []).append(offset)
+    return found
+
+
+def is_compact(offsets: list[Index], lanes: int) -> bool:
+    """Whether loading a few windows and shuffling them beats a load for each lane."""
+    return len(windows(offsets, lanes)) <= min(MOST_WINDOWS, max(lanes // 2, 2))

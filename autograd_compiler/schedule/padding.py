@@ -9,14 +9,12 @@ from math import isfinite
 from operator import mul
 
 from autograd_compiler.ir import expr as ex
-from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import Ranges
 from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, Read, Reduce
 from autograd_compiler.ir.index import Index
-from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.passes.guards import reads_in_range
 from autograd_compiler.passes.terms import factors
-from autograd_compiler.schedule.facts import guard_of, is_safe
+from autograd_compiler.schedule.facts import guard_of, is_regular, is_safe
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,7 @@ class Padded:
     """`select(guard, read, fill)`, where the guard only keeps each subscript within limits."""
 
     node: Expr
+    guard: Expr
     read: Read
     fill: Const
     starts: tuple[tuple[int, Index], ...]  # an axis of the tensor, and its first subscript
@@ -34,7 +33,9 @@ class Padded:
 def as_padded(node: Expr, inner: Collection[str]) -> Padded | None:
     """Reads a guard as limits that do not move with the `inner` indices, if it can be."""
     match node:
-        case Apply("select", (guard, Read() as read, Const() as fill)) if is_regular(node):
+        case Apply("select", (guard, Read() as read, Const() as fill)) if (
+            is_regular(node) and not read.tensor.integer
+        ):
             starts, stops, constant = [], [], []
         case _:
             return None
@@ -53,15 +54,19 @@ def as_padded(node: Expr, inner: Collection[str]) -> Padded | None:
                 break
         else:
             return None
-    return Padded(node, read, fill, tuple(starts), tuple(stops), ex.all_of(constant))
+    return Padded(node, guard, read, fill, tuple(starts), tuple(stops), ex.all_of(constant))
 
 
-def is_regular(node: Node) -> bool:
-    """Whether every subscript and limit in the node is known without data, and needs no check."""
-    return not any(
-        isinstance(part, ix.Lookup | ix.Checked) or isinstance(part, Read) and part.tensor.integer
-        for part in walk(node)
-    )
+def hoist_guards(total: Reduce) -> Expr:
+    """Tests once, outside a sum, the limits that are the same for all of its terms."""
+    guards, term = guard_of(total)
+    summed = {axis.name for axis in total.axes}
+    limits = (g for g in guards if isinstance(g, Constraint) and g.free and is_safe(g, {}))
+    outer = [guard for guard in limits if guard.free.isdisjoint(summed) and is_regular(guard)]
+    if not outer:
+        return total
+    inner = ex.all_of(guard for guard in guards if guard not in outer)
+    return ex.select(ex.all_of(outer), total.replace(body=ex.select(inner, term, 0.0)), 0.0)
 
 
 def pad_factors(total: Reduce, ranges: Ranges) -> tuple[Reduce, Read | None] | None:
@@ -87,11 +92,13 @@ def pad_factors(total: Reduce, ranges: Ranges) -> tuple[Reduce, Read | None] | N
         return None
     if not all(_inside(read, own[read], ranges) for read in own):
         return None
+    staying = [guard for guard in guards if guard not in moved]
+    if not all(is_safe(guard, ranges) for guard in staying):
+        return None  # a condition that stays may read data under one that moves
     padded = [ex.select(ex.all_of(own[p]), p, 0.0) if isinstance(p, Read) else p for p in parts]
-    left = ex.all_of(guard for guard in guards if guard not in moved)
-    body = ex.select(left, reduce(mul, padded), 0.0)
+    body = ex.select(ex.all_of(staying), reduce(mul, padded), 0.0)
     return total.replace(body=body), exposed[0] if exposed else None
 
 
 def _inside(read: Read, guards: Sequence[Expr], ranges: Ranges) -> bool:
-    return is_safe(read, ranges, False) or reads_in_range(read, guards, ranges)
+    return is_safe(read, ranges) or reads_in_range(read, guards, ranges)

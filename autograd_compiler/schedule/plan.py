@@ -15,7 +15,7 @@ from functools import cached_property
 
 from autograd_compiler.ir.bounds import ranges_of
 from autograd_compiler.ir.expr import TRUE, Axis, Expr, Read, Reduce, Tensor
-from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.index import ZERO, Index, var
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.node import Node, walk
 
@@ -63,6 +63,7 @@ class Nest:
     guard: Expr = TRUE
     tile: Tile = Tile()
     comment: str = ""
+    in_range: frozenset[Read] = frozenset()  # reads known to be so, if that is hard to see
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
@@ -91,8 +92,14 @@ class Loop:
 
     axes: tuple[Axis, ...]
     steps: tuple[Step, ...]
-    parallel: bool = False
+    parallel: int = 0  # the fewest iterations that are worth threads; 0 for a serial loop
     tensors: tuple[Tensor, ...] = ()
+
+    @property
+    def uneven(self) -> bool:
+        """Whether the work changes steadily along the first axis, as it does in a triangle."""
+        extents = (axis.extent for nest in nests(self.steps) for axis in nest.ranges.values())
+        return any(extent.coefficient(self.axes[0].name) for extent in extents)
 
     @cached_property
     def reads(self) -> tuple[Read, ...]:
@@ -127,6 +134,17 @@ class Schedule:
     steps: tuple[Step, ...]
     tensors: tuple[Tensor, ...]  # the temporaries that no loop owns
     techniques: frozenset[str] = frozenset()
+
+
+def every_element(tensor: Tensor) -> tuple[tuple[Axis, ...], Read]:
+    """Axes over the whole of a tensor, and its element at them."""
+    axes = tuple(Axis(f"x'{n}", ZERO, extent) for n, extent in enumerate(tensor.shape))
+    return axes, tensor[(var(axis.name) for axis in axes)]
+
+
+def fill(tensor: Tensor, value: Expr) -> Nest:
+    axes, element = every_element(tensor)
+    return Nest(axes, (Store(element, value),))
 
 
 def written(*steps: Step) -> set[Storage]:

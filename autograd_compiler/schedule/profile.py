@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
 
 from autograd_compiler.ir import index as ix
-from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, IndexValue, Read, Reduce
+from autograd_compiler.ir.expr import TRUE, Apply, Const, Constraint, Expr, IndexValue, Read, Reduce
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.ops import OPS
-from autograd_compiler.schedule.facts import SEARCHES, is_safe, outer_reductions
+from autograd_compiler.schedule.facts import LAZY_OPS, SEARCHES, is_regular, outer_reductions
 from autograd_compiler.schedule.padding import Padded, as_padded
 from autograd_compiler.schedule.plan import Nest
 from autograd_compiler.schedule.site import Site
 
 Region = tuple[str, ...]  # the indices whose loops are around something, outermost first
+Guards = tuple[Expr, ...]
 _UNKNOWN = 1 << 20  # the slope of a subscript that comes from data
 
 
@@ -43,7 +44,7 @@ class Access:
     region: Region
     dimensions: tuple[Dimension, ...]
     padded: Padded | None = None
-    guarded: bool = False  # whether a condition other than its padding must hold first
+    guards: Guards = ()  # the conditions that it is under, besides its padding
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -67,7 +68,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Work:
-    node: Expr
+    node: Node
     names: frozenset[str]
     region: Region
     cost: float  # in vector instructions
@@ -79,28 +80,35 @@ class Profile:
         self.ranges = {**site.ranges, **nest.ranges}
         self.extents = {name: max(1, self.estimate(a.extent)) for name, a in nest.ranges.items()}
         self.own: Region = tuple(axis.name for axis in nest.axes)
+        self.colliding = colliding(nest)
         self.loads: list[Access] = []
         self.work: list[Work] = []
         self.reductions: list[tuple[Reduce, Region]] = []
         self._seen: set[tuple[Node, Region]] = set()
-        self._visit(nest.guard, self.own, False)
+        self._visit(nest.guard, self.own)
         for store in nest.stores:
             for part in (store.value, *store.target.subscripts):
-                self._visit(part, self.own, False)
+                self._visit(part, self.own)
         self.stores = [self._access(store.target, self.own) for store in nest.stores]
 
     @cached_property
     def main(self) -> list[Reduce]:
-        """The reductions that may be blocked or computed apart: the largest outer ones."""
-        values = [store.value for store in self.nest.stores]
-        certain = list(outer_reductions(*values))
-        free = [
-            node
-            for node in outer_reductions(*values, lazy_too=True)
-            if node in certain or is_safe(node, self.ranges, self.site.tuning.dtype == "int")
-        ]
-        largest = max(free, key=lambda n: self.points(a.name for a in n.axes), default=None)
-        return [node for node in free if largest and node.axes == largest.axes]
+        """The largest outer reductions. They share their axes, and the tile is made for them."""
+        outer = list(outer_reductions(*(store.value for store in self.nest.stores), lazy_too=True))
+        largest = max(outer, key=lambda node: self.points(a.name for a in node.axes), default=None)
+        return [node for node in outer if largest and node.axes == largest.axes]
+
+    @cached_property
+    def is_separable(self) -> bool:
+        """Whether the main reductions can be computed apart, into tensors of their own."""
+        certain = set(outer_reductions(*(store.value for store in self.nest.stores)))
+        plain = all(node in certain and node.op not in SEARCHES for node in self.main)
+        return bool(self.main) and plain and self.nest.guard is TRUE and not self.colliding
+
+    def can_stage_result(self, vector: str | None) -> bool:
+        if not self.colliding:
+            return self.is_separable
+        return vector not in self.colliding and len(self.stores) == 1
 
     @cached_property
     def summed(self) -> Region:
@@ -112,23 +120,23 @@ class Profile:
         return frozenset().union(*(axis.free for axis in self.nest.ranges.values()))
 
     @cached_property
-    def colliding(self) -> Region:
-        """The nest's own indices along which two points may have one target, as in a scatter."""
-        return tuple(
-            name
-            for name in self.own
-            if not all(
-                not store.reduction or separates(store.target, name, self.own)
-                for store in self.nest.stores
-            )
-        )
-
-    @cached_property
     def cycles(self) -> float:
         """A rough time for the whole nest, for choices that come before its tile."""
         work = sum(item.cost * self.points(item.region) for item in self.work)
         moved = sum(access.elements(self.extents) for access in self.loads + self.stores)
         return (work / 2 + 2 * moved) / self.site.tuning.lanes
+
+    def idle_loops(self, access: Access) -> Iterator[tuple[Site, int]]:
+        """The loops that bring the nest the same box again: the site outside each, and its trips."""
+        limits = [access.padded.guard] if access.padded else []
+        parts: list[Node] = [*filter(is_regular, access.read.subscripts), *limits]
+        site, used = self.site, frozenset[str]().union(*(part.free for part in parts))
+        for axis in reversed(self.ranges.values()):
+            used |= axis.start.free if axis.name in used else set()
+        while site.parent and not site.changes(access.read.tensor):
+            if idle := [axis for axis in site.axes if axis.name not in used]:
+                yield site.parent, prod(max(1, self.estimate(axis.extent)) for axis in idle)
+            site = site.parent
 
     def uses(self, access: Access) -> float:
         """How many points use each element."""
@@ -177,7 +185,7 @@ class Profile:
         return _UNKNOWN if isinstance(atom, ix.Lookup) else 1
 
     def _access(
-        self, read: Read, region: Region, padded: Padded | None = None, guarded: bool = False
+        self, read: Read, region: Region, padded: Padded | None = None, guards: Guards = ()
     ) -> Access:
         extents = [max(1, self.estimate(extent)) for extent in read.tensor.shape]
         dimensions = tuple(
@@ -186,33 +194,37 @@ class Profile:
             )
             for n, subscript in enumerate(read.subscripts)
         )
-        return Access(read, region, dimensions, padded, guarded)
+        return Access(read, region, dimensions, padded, guards)
 
-    def _visit(self, node: Node, region: Region, guarded: bool, fused: bool = False) -> None:
+    def _visit(self, node: Node, region: Region, guards: Guards = (), added: bool = False) -> None:
+        """`added` says that the node is a term of a sum, so that a product costs nothing."""
         if (node, region) in self._seen or isinstance(node, Const):
             return
         self._seen.add((node, region))
-        names = node.free & self.extents.keys()
-        if isinstance(node, Reduce):
-            inner = (*region, *(axis.name for axis in node.axes))
-            self.reductions.append((node, inner))
-            cost = 4 if node.op in SEARCHES else 1 if node.op in ("sum", "prod") else 2
-            self.work.append(Work(node, frozenset(names | {*inner[len(region) :]}), inner, cost))
-            self._visit(node.body, inner, guarded, fused=node.op == "sum")
-            return
-        if isinstance(node, Expr) and (padded := as_padded(node, self.nest.ranges)):
-            self.loads.append(self._access(padded.read, region, padded, guarded))
-            return
-        if isinstance(node, Read):
-            self.loads.append(self._access(node, region, None, guarded))
-        elif isinstance(node, Constraint | IndexValue):
-            self.work.append(Work(node, frozenset(names), region, 3))
-        elif isinstance(node, Apply):
-            cost = 0 if fused and node.op == "*" else OPS[node.op].cost
-            self.work.append(Work(node, frozenset(names), region, cost))
-        op = node.op if isinstance(node, Apply) else ""
-        for n, child in enumerate(node.children if not isinstance(node, Read) else node.subscripts):
-            self._visit(child, region, guarded or op == "select" and n > 0, op in ("+", "-"))
+        names, children = node.free.intersection(self.extents), node.children
+        match node:
+            case Reduce(op, axes, body):
+                region += tuple(axis.name for axis in axes)
+                self.reductions.append((node, region))
+                cost = 4 if op in SEARCHES else 1 if op in ("sum", "prod") else 2
+                self.work.append(Work(node, names | {axis.name for axis in axes}, region, cost))
+                return self._visit(body, region, guards, op == "sum")
+            case Apply() if padded := as_padded(node, self.nest.ranges):
+                return self.loads.append(self._access(padded.read, region, padded, guards))
+            case Apply(op, args):
+                self.work.append(
+                    Work(node, names, region, 0 if added and op == "*" else OPS[op].cost)
+                )
+                self._visit(args[0], region, guards, op in ("+", "-"))
+                guards += args[:1] if op in LAZY_OPS else ()
+                children, added = args[1:], op in ("+", "-")
+            case Read(_, subscripts):
+                self.loads.append(self._access(node, region, None, guards))
+                children, added = subscripts, False
+            case Constraint() | IndexValue() | ix.Lookup():
+                self.work.append(Work(node, names, region, 3))
+        for child in children:
+            self._visit(child, region, guards, added and isinstance(node, Apply))
 
 
 def _reaches(index: Index) -> dict[str, int]:
@@ -224,9 +236,13 @@ def _reaches(index: Index) -> dict[str, int]:
     }
 
 
-def separates(access: Read, name: str, own: Iterable[str]) -> bool:
-    """Whether the index has a subscript to itself, so that its values reach different elements."""
-    return any(
-        s.coefficient(name) and (s - ix.var(name) * s.coefficient(name)).free.isdisjoint(own)
-        for s in access.subscripts
-    )
+def colliding(nest: Nest) -> Region:
+    """The nest's own indices along which two points may have one target, as in a scatter."""
+    own = [axis.name for axis in nest.axes]
+
+    def separates(subscript: Index, name: str) -> bool:
+        step = subscript.coefficient(name)
+        return step != 0 and (subscript - ix.var(name) * step).free.isdisjoint(own)
+
+    targets = [store.target.subscripts for store in nest.stores if store.reduction]
+    return tuple(n for n in own if not all(any(separates(s, n) for s in t) for t in targets))

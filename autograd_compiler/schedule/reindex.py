@@ -62,7 +62,7 @@ def normalise(nest: Nest, around: Ranges) -> Nest:
         axis = nest.ranges[name]
         if name not in fixed and axis.extent is ONE:
             nest = reindex(nest, {name: axis.start}, {name: ()})
-        elif name not in fixed and axis.start is not ZERO:
+        elif name not in fixed and axis.start is not ZERO and axis.start.free <= around.keys():
             shifted = Axis(name, ZERO, axis.extent)
             nest = reindex(nest, {name: var(name) + axis.start}, {name: [shifted]})
     nest = tighten(nest, around)
@@ -76,7 +76,12 @@ def _join_any(nest: Nest, around: Ranges) -> Nest | None:
     lists = [nest.axes, *(node.axes for node in nodes if isinstance(node, Reduce))]
     for outer, inner in dict.fromkeys(pair for axes in lists for pair in pairwise(axes)):
         together = all((outer, inner) in pairwise(a) for a in lists if outer in a or inner in a)
-        if together and nonnegative(inner.stop, around) and (joined := _join(nest, outer, inner)):
+        if (
+            together
+            and outer.start is inner.start is ZERO
+            and nonnegative(inner.stop, around)
+            and (joined := _join(nest, outer, inner))
+        ):
             return joined
     return None
 

@@ -9,22 +9,25 @@ from functools import partial
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import Expr, Read, Reduce
 from autograd_compiler.ir.mutator import Mutator, Replace
-from autograd_compiler.schedule.blocking import Blocking, is_bare_reduction
+from autograd_compiler.schedule.blocking import CHAIN, Blocking, is_bare_reduction
 from autograd_compiler.schedule.cost import Choice
 from autograd_compiler.schedule.cutting import Cut, cut
-from autograd_compiler.schedule.padding import pad_factors
-from autograd_compiler.schedule.plan import Branch, Nest, Step, Store, Tile, rewrite_nest
+from autograd_compiler.schedule.padding import hoist_guards, pad_factors
+from autograd_compiler.schedule.plan import (
+    Branch,
+    Nest,
+    Step,
+    Store,
+    Tile,
+    every_element,
+    rewrite_nest,
+)
 from autograd_compiler.schedule.profile import Profile
 from autograd_compiler.schedule.reindex import normalise, split_residues
+from autograd_compiler.schedule.results import stage_result
 from autograd_compiler.schedule.site import Site
-from autograd_compiler.schedule.staging import far_operands, fill, stage_operands, stage_result
+from autograd_compiler.schedule.staging import ScheduleNest, stage_operands, with_far_operands
 from autograd_compiler.schedule.tiling import choose_tile
-
-
-def schedule_nests(site: Site, steps: Sequence[Step]) -> None:
-    for nest in steps:
-        assert isinstance(nest, Nest)
-        schedule_nest(site, nest)
 
 
 def schedule_nest(site: Site, nest: Nest) -> None:
@@ -34,6 +37,11 @@ def schedule_nest(site: Site, nest: Nest) -> None:
     ):
         return
     profile = Profile(nest, site)
+    if profile.points(profile.summed) <= CHAIN:  # a longer sum must stay free to be cut
+        hoisted = {node: new for node in profile.main if (new := hoist_guards(node)) is not node}
+        if hoisted:
+            nest = rewrite_nest(nest, Replace(hoisted))
+            profile = Profile(nest, site)
     padded = {node: form for node in profile.main if (form := pad_factors(node, profile.ranges))}
     fast = rewrite_nest(nest, Replace({node: total for node, (total, _) in padded.items()}))
     exposed = [read for _, read in padded.values() if read and site.tuning.dtype != "int"]
@@ -47,6 +55,14 @@ def schedule_nest(site: Site, nest: Nest) -> None:
     site.steps.append(Branch(finite, tuple(arm.steps), (nest,)))
 
 
+def schedule_nests(
+    site: Site, steps: Sequence[Step], schedule: ScheduleNest = schedule_nest
+) -> None:
+    for nest in steps:
+        assert isinstance(nest, Nest)
+        schedule(site, nest)
+
+
 def _is_finite(site: Site, read: Read) -> Expr:
     """Whether all of the read's tensor is finite, which is found as seldom as it changes."""
     while site.parent and not site.changes(read.tensor):
@@ -54,9 +70,9 @@ def _is_finite(site: Site, read: Read) -> Expr:
     key = "finite", read.tensor
     if key not in site.staged:
         site.staged[key] = flag = site.temporary(read.tensor, "poison", ())
-        whole = fill(read.tensor, ex.NOUGHT)
-        poison = whole.stores[0].target * 0.0  # NaN, unless the element is finite
-        total = Reduce("sum", whole.axes, poison) if whole.axes else poison
+        axes, element = every_element(read.tensor)
+        poison = element * 0.0  # NaN, unless the element is finite
+        total = Reduce("sum", axes, poison) if axes else poison
         schedule_nest(site, Nest((), (Store(flag[()], total),)))
     return ex.apply("==", site.staged[key][()], 0.0)
 
@@ -64,29 +80,28 @@ def _is_finite(site: Site, read: Read) -> Expr:
 def _schedule(site: Site, nest: Nest) -> None:
     dense, periods = split_residues(nest, site.ranges)
     profile = Profile(dense, site)
-    choice = far_operands(profile, choose_tile(profile))
+    choice = with_far_operands(profile, choose_tile(profile))
     profile = profile if dense is nest else Profile(nest, site)
     blocking = Blocking(profile, choice, periods)
     sizes, chunks = blocking.cut_sizes, blocking.chunks()
     kept = [name for name in blocking.kept if name in sizes]
     reduced = [name for name in blocking.reduced if name in sizes]
-    vector = choice.tile.vector
-    summed = any(name in profile.summed for name in reduced)
-    apart = choice.staged_result or summed and not is_bare_reduction(profile)
+    adds_blocks = any(name in profile.summed for name in reduced)
 
-    def in_blocks(site: Site, nest: Nest, names: list[str], inside: partial[None]) -> None:
+    def in_blocks(site: Site, nest: Nest, names: list[str], inside: ScheduleNest) -> None:
         cuts = [Cut({nest: n}, nest.ranges[n].stop, sizes[n], chunks.get(n, 1)) for n in names]
-        parallel = not site.threaded and (blocking.wanted > 1 or bool(blocking.unknown & {*kept}))
-        parallel &= any(name in kept or name in chunks for name in names)
-        cut(site, [nest], cuts, parallel, lambda s, steps: inside(s, *steps), schedule_nests)
+        parallel = blocking.parallel if any(n in kept or n in chunks for n in names) else 0
+        cut(site, [nest], cuts, parallel, partial(schedule_nests, schedule=inside), schedule_nests)
 
     def with_result(site: Site, nest: Nest, names: list[str]) -> None:
-        """Computes the reductions in blocks of `names`, and then whatever uses them."""
-        finish = None
-        if apart:
-            nest, finish = stage_result(site, nest, vector, periods.get(vector or "", 1))
+        """Does the work in blocks along `names`, into a stage if it needs one."""
+        finishes: list[Nest] = []
+        if choice.staged_result or adds_blocks and not is_bare_reduction(profile):
+            last = choice.tile.vector
+            starts, nest, *finishes = stage_result(site, nest, last, periods.get(last or "", 1))
+            schedule_nests(site, starts)
         in_blocks(site, nest, names, partial(_finish, choice=choice))
-        schedule_nests(site, [finish] if finish else [])
+        schedule_nests(site, finishes)
 
     if chunks:
         with_result(site, nest, kept + reduced)

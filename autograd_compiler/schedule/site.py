@@ -69,12 +69,16 @@ class Site:
         """A name for a loop's counter that hides none around it."""
         return fresh_name(f"{index}'{role}", {*self.ranges, *taken})
 
+    def parallel(self, cycles_each: float) -> int:
+        """The fewest iterations of this length that repay waking the threads, if any may."""
+        return 0 if self.threaded else max(2, int(self.tuning.target.thread_cycles / cycles_each))
+
     def changes(self, tensor: Tensor) -> bool:
         return storage(tensor) in self.written or storage(tensor) in self.tensors
 
     @contextmanager
     def loop(
-        self, axes: Iterable[Axis], written: set[Storage], parallel: bool = False
+        self, axes: Iterable[Axis], written: set[Storage], parallel: int = 0
     ) -> Iterator[Site]:
         """Gives the body of a new loop, and adds the loop here once that is complete."""
         body = Site(self.tuning, self, axes)
@@ -82,7 +86,7 @@ class Site:
             yield self
             return
         body.written = written
-        body.threaded |= parallel
+        body.threaded |= bool(parallel)
         yield body
         if parallel:
             self.tuning.techniques.add("threads")

@@ -1,35 +1,38 @@
-"""Stages: copies in a better layout, of an operand before a nest or of its result after it.
+"""Stages an operand: copies the box that a nest reads into a better layout, before the nest.
 
 One copy serves three ends. It puts the vector index last (a transpose), fills in what a guard rules
-out (padding), and lays a tile's share of each row end to end (packing).
+out (padding), and lays a tile's share of each row end to end, in panels (packing).
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from math import lcm, prod
 
 from autograd_compiler.ir.bounds import Ranges, Tighten, bound
-from autograd_compiler.ir.expr import Axis, Expr, Read, Tensor
+from autograd_compiler.ir.expr import TRUE, Axis, Expr, Read, Tensor
 from autograd_compiler.ir.index import ONE, ZERO, Index, constant, maximum, minimum, var
 from autograd_compiler.ir.mutator import Replace
-from autograd_compiler.schedule.cost import Choice, can_stage
+from autograd_compiler.schedule.cost import Choice
+from autograd_compiler.schedule.facts import is_regular, is_safe
 from autograd_compiler.schedule.padding import Padded, as_padded
-from autograd_compiler.schedule.plan import Nest, Store, Tile, rewrite_nest, storage
+from autograd_compiler.schedule.plan import Nest, Store, Tile, fill, rewrite_nest, storage
 from autograd_compiler.schedule.profile import Access, Profile
 from autograd_compiler.schedule.site import Site
+from autograd_compiler.schedule.traffic import can_stage
 
-Schedule = Callable[[Site, Nest], None]
+ScheduleNest = Callable[[Site, Nest], None]
 
 PACKING_USES = 48  # how often each element must be used to repay a copy that only packs
 FAR_BYTES = 512
+NARROWEST_PANEL = 8
 
 
 @dataclass(frozen=True)
 class _Side:
-    """One side of the box that a stage holds."""
+    """One side of the box."""
 
     first: Index  # the subscript at its low end
     width: Index
@@ -37,101 +40,99 @@ class _Side:
     stop: Index
 
 
-def far_operands(profile: Profile, choice: Choice) -> Choice:
-    """Adds the operands whose rows are so far apart that caches and prefetchers would lose them."""
+@dataclass(frozen=True)
+class _Layout:
+    sides: tuple[_Side, ...]  # one for each axis of the operand
+    order: tuple[int, ...]  # the axes that the copy keeps, outermost first
+    unit: int  # the last is rounded up to a multiple of this
+    in_panels: bool  # and, if so, cut into panels of that width, which go outermost
+
+    def arrange(self, entries: Sequence[Index], panel: Index) -> list[Index]:
+        return [panel] * self.in_panels + [entries[axis] for axis in self.order]
+
+    def shape(self) -> list[Index]:
+        widths = [side.width for side in self.sides]
+        units = (widths[self.order[-1]] + self.unit - 1) // self.unit
+        widths[self.order[-1]] = constant(self.unit) if self.in_panels else units * self.unit
+        return self.arrange(widths, units)
+
+    def place(self, read: Read) -> list[Index]:
+        """Where an element of the operand is in the copy."""
+        at = [s - side.first for s, side in zip(read.subscripts, self.sides, strict=True)]
+        panel = ZERO
+        if self.in_panels:
+            panel, at[self.order[-1]] = divmod(at[self.order[-1]], self.unit)
+        return self.arrange(at, panel)
+
+    def copy(self, source: Tensor, stage: Tensor) -> Nest:
+        axes = [Axis(f"x'{n}", side.start, side.stop) for n, side in enumerate(self.sides)]
+        at = [var(axis.name) for axis in axes]
+        subscripts = [side.first + index for side, index in zip(self.sides, at, strict=True)]
+        panels, last = Axis("x'panel", ZERO, stage.shape[0]), self.order[-1]
+        if self.in_panels:
+            before, row = var(panels.name) * self.unit, axes[last]
+            start = ZERO if row.start is ZERO else maximum(row.start - before, 0)
+            axes[last] = Axis(row.name, start, minimum(row.stop - before, self.unit))
+            subscripts[last] += before
+        flat = [axis for n, axis in enumerate(axes) if n not in self.order]
+        loops = *flat, *[panels] * self.in_panels, *(axes[n] for n in self.order)
+        return Nest(loops, (Store(stage[self.arrange(at, var(panels.name))], source[subscripts]),))
+
+
+def with_far_operands(profile: Profile, choice: Choice) -> Choice:
+    """Stages the operands whose rows are so far apart that caches and prefetchers lose them."""
     tuning, staged = profile.site.tuning, set(choice.staged)
     for access in profile.loads:
         walked = [name for name in profile.summed if name in access.names]
-        if not walked or choice.tile.vector in walked or not _panel_index(access, choice.tile):
+        if not walked or choice.tile.vector in walked or not _panel_index(access, choice.tile, -1):
             continue
         stride = min(map(access.stride, walked)) * tuning.element_bytes
         share = access.run(choice.tile.counts) * tuning.element_bytes
-        spread = stride * profile.points(walked) > 4 * tuning.target.l1_bytes
-        far = (
-            stride >= max(FAR_BYTES, 4 * share) and spread and profile.uses(access) >= PACKING_USES
-        )
-        if (far or tuning.noise() > 4) and can_stage(access, choice.tile.vector, profile):
+        far = stride >= max(FAR_BYTES, 4 * share)
+        long = stride * profile.points(walked) > 4 * tuning.target.l1_bytes
+        if far and long and profile.uses(access) >= PACKING_USES or tuning.noise() > 4:
             staged.add(storage(access.read.tensor))
     return replace(choice, staged=frozenset(staged))
 
 
-def stage_operands(site: Site, nest: Nest, choice: Choice, schedule: Schedule) -> Nest:
+def stage_operands(site: Site, nest: Nest, choice: Choice, schedule: ScheduleNest) -> Nest:
     """Adds the chosen copies to the schedule, and gives the nest that reads them."""
-    profile, copies = Profile(nest, site), dict[Expr, Expr]()
+    profile, copies, in_range = Profile(nest, site), dict[Expr, Expr](), set[Read]()
     for access in profile.loads:
         wanted = storage(access.read.tensor) in choice.staged
-        if wanted and can_stage(access, choice.tile.vector, profile):
-            node = access.padded.node if access.padded else access.read
-            copies[node] = _stage(profile, access, choice.tile, schedule) or node
-    return rewrite_nest(nest, Replace(copies))
+        wanted = wanted and can_stage(access, choice.tile.vector, profile)
+        if copy := _stage(profile, access, choice.tile, schedule) if wanted else None:
+            copies[access.padded.node if access.padded else access.read] = copy
+            if access.guards and is_safe(access.read, profile.ranges):
+                in_range.add(copy)
+    return replace(rewrite_nest(nest, Replace(copies)), in_range=frozenset(in_range))
 
 
-def _stage(profile: Profile, access: Access, tile: Tile, schedule: Schedule) -> Read | None:
-    read = access.read
+def _stage(profile: Profile, access: Access, tile: Tile, schedule: ScheduleNest) -> Read | None:
+    source = access.read.tensor
     for home in _homes(profile, access):
         inner = {name: axis for name, axis in profile.ranges.items() if name not in home.ranges}
-        padded = as_padded(access.padded.node, inner) if access.padded else None
-        sides = [_side(read, n, padded, inner, home.ranges) for n in range(len(read.subscripts))]
-        if all(sides) and (padded is None) == (access.padded is None):
-            break
-    else:
-        return None
-    box = [side for side in sides if side]
-    order = [n for n, side in enumerate(box) if side.width is not ONE]
-    order.sort(key=lambda n: tile.vector in read.subscripts[n].free)
-    if not order:
-        return None
-    places = [subscript - side.first for subscript, side in zip(read.subscripts, box, strict=True)]
-    last, lanes = order[-1], home.tuning.lanes
-    panel = 0
-    if not padded and (name := _panel_index(access, tile, last)):
-        panel = lcm(tile.count(name), 1 if name == tile.vector else min(lanes, 8))
-        panel *= profile.estimate(box[last].width) >= 2 * panel and len(order) > 1
-
-    def laid_out(entries: list[Index], row: tuple[Index, Index]) -> list[Index]:
-        """The entries in the stage's order. `row` is the last side's, as panel and place in it."""
-        return [*row[:1] * bool(panel), *(entries[n] for n in order[:-1]), row[1]]
-
-    key = read.tensor, tuple(box), tuple(order), panel, padded and (padded.fill, padded.condition)
-    if key not in home.staged:
-        width = box[last].width
-        unit = panel or (
-            lanes
-            if tile.vector in read.subscripts[last].free and profile.estimate(width) > lanes
-            else 1
-        )
-        units = (width + unit - 1) // unit
-        shape = laid_out(
-            [side.width for side in box], (units, constant(panel) if panel else units * unit)
-        )
-        home.staged[key] = stage = home.temporary(read.tensor, "staged", shape)
-        home.tuning.techniques.add("packing")
-        axes = [Axis(f"x'{n}", side.start, side.stop) for n, side in enumerate(box)]
-        at = [var(axis.name) for axis in axes]
-        loops, row = (
-            [axes[n] for n in range(len(box)) if n not in order] + [axes[n] for n in order],
-            (ZERO, at[last]),
-        )
-        if panel:
-            row = var("x'panel"), at[last]
-            at[last] += row[0] * panel
-            rest = Axis(
-                axes[last].name,
-                maximum(box[last].start - row[0] * panel, 0)
-                if box[last].start is not ZERO
-                else ZERO,
-                minimum(box[last].stop - row[0] * panel, panel),
+        padded = access.padded and as_padded(access.padded.node, inner)
+        sides = [
+            _side(access.read, n, padded, inner, home.ranges) for n in range(len(source.shape))
+        ]
+        if not all(sides) or access.padded and not padded:
+            continue
+        layout = _lay_out(profile, access, tile, [side for side in sides if side])
+        if layout is None:
+            return None
+        key = source, layout, padded and (padded.fill, padded.condition)
+        if key not in home.staged:
+            home.tuning.techniques.add("packing")
+            home.staged[key] = stage = home.temporary(source, "staged", layout.shape())
+            if padded:
+                schedule(home, fill(stage, padded.fill))
+            schedule(
+                home,
+                replace(layout.copy(source, stage), guard=padded.condition if padded else TRUE),
             )
-            loops = [Axis("x'panel", ZERO, units), *loops[:-1], rest]
-        source = read.tensor[(side.first + place for side, place in zip(box, at, strict=True))]
-        copy = Nest(tuple(loops), (Store(stage[laid_out(at, row)], source),))
-        if padded:
-            schedule(home, fill(stage, padded.fill))
-            copy = replace(copy, guard=padded.condition)
-        schedule(home, copy)
-    return home.staged[key][
-        laid_out(places, divmod(places[last], panel) if panel else (ZERO, places[last]))
-    ]
+        return home.staged[key][layout.place(access.read)]
+    return None
 
 
 def _homes(profile: Profile, access: Access) -> list[Site]:
@@ -139,16 +140,13 @@ def _homes(profile: Profile, access: Access) -> list[Site]:
 
     Copying a large operand twice in the cache beats copying it once through memory.
     """
-    site, tensor = profile.site, access.read.tensor
-    used = access.padded.node.free if access.padded else access.read.free
-    size = prod(map(profile.estimate, tensor.shape)) * site.tuning.element_bytes
-    homes, repeats = [site], 1
-    while site.parent and not site.changes(tensor):
-        idle = [profile.estimate(axis.extent) for axis in site.axes if axis.name not in used]
-        repeats *= prod(idle)
-        if idle and (repeats > 2 or size <= site.tuning.target.l2_bytes / 2):
-            homes.insert(0, site.parent)
-        site = site.parent
+    tuning = profile.site.tuning
+    size = prod(map(profile.estimate, access.read.tensor.shape)) * tuning.element_bytes
+    homes, repeats = [profile.site], 1
+    for outside, trips in profile.idle_loops(access):
+        repeats *= trips
+        if repeats > 2 or size <= tuning.target.l2_bytes / 2:
+            homes.insert(0, outside)
     return homes
 
 
@@ -156,72 +154,41 @@ def _side(
     read: Read, axis: int, padded: Padded | None, inner: Ranges, outer: Ranges
 ) -> _Side | None:
     subscript, extent = read.subscripts[axis], read.tensor.shape[axis]
-    tighten = Tighten(outer)
+    if not is_regular(subscript):
+        return _Side(ZERO, extent, ZERO, extent)
     first, last = bound(subscript, inner, upper=False), bound(subscript, inner, upper=True)
     if first is None or last is None:
         return None
-    first, last = tighten.index(first), tighten.index(last)
-    starts, stops = [ZERO], [extent]
-    if padded:
-        starts += [start for n, start in padded.starts if n == axis]
-        stops += [stop for n, stop in padded.stops if n == axis]
-    if (
-        len(starts) == len(stops) == 1
-        and not (first.free or last.free)
-        and not (padded and padded.condition.children)
-    ):
-        first, last = tighten.index(maximum(first, 0)), tighten.index(minimum(last, extent - 1))
+    tighten = Tighten(outer).index
+    first, last = tighten(first), tighten(last)
+    if not (padded or first.free or last.free):  # what is outside the operand is never read
+        first, last = tighten(maximum(first, 0)), tighten(minimum(last, extent - 1))
     width = bound(last - first + 1, outer, upper=True)
-    if width is None:
-        return None
+    starts = [ZERO, *(limit for n, limit in (padded.starts if padded else ()) if n == axis)]
+    stops = [extent, *(limit for n, limit in (padded.stops if padded else ()) if n == axis)]
     start = reduce(maximum, (limit - first for limit in starts), ZERO)
     stop = reduce(minimum, (limit - first for limit in stops), last - first + 1)
-    return _Side(first, tighten.index(maximum(width, 0)), tighten.index(start), tighten.index(stop))
+    return _Side(first, *map(tighten, (maximum(width, 0), start, stop))) if width else None
 
 
-def _panel_index(access: Access, tile: Tile, axis: int = -1) -> str | None:
+def _lay_out(profile: Profile, access: Access, tile: Tile, sides: list[_Side]) -> _Layout | None:
+    subscripts, lanes = access.read.subscripts, profile.site.tuning.lanes
+    order = [axis for axis, side in enumerate(sides) if side.width is not ONE]
+    order.sort(key=lambda axis: tile.vector in subscripts[axis].free)
+    if not order:
+        return None
+    width = profile.estimate(sides[order[-1]].width)
+    if not access.padded and len(order) > 1 and (name := _panel_index(access, tile, order[-1])):
+        panel = lcm(tile.count(name), 1 if name == tile.vector else min(lanes, NARROWEST_PANEL))
+        if width >= 2 * panel:
+            return _Layout((*sides,), (*order,), panel, True)
+    aligned = tile.vector in subscripts[order[-1]].free and width > lanes
+    return _Layout((*sides,), (*order,), lanes if aligned else 1, False)
+
+
+def _panel_index(access: Access, tile: Tile, axis: int) -> str | None:
     """The unrolled index that has the axis to itself, if there is one."""
-    slopes = access.dimensions[axis].slopes if access.dimensions else {}
-    return next(
-        (
-            n
-            for n in slopes
-            if len(slopes) == 1 == slopes[n]
-            and tile.count(n) > 1
-            and access.read.subscripts[axis].coefficient(n) == 1
-        ),
-        None,
-    )
-
-
-def fill(tensor: Tensor, value: Expr) -> Nest:
-    axes = tuple(Axis(f"x'{n}", ZERO, extent) for n, extent in enumerate(tensor.shape))
-    return Nest(axes, (Store(tensor[(var(axis.name) for axis in axes)], value),))
-
-
-def stage_result(
-    site: Site, nest: Nest, last: str | None = None, period: int = 1
-) -> tuple[Nest, Nest]:
-    """A nest that computes the main reductions into tensors of their own, and one that uses them.
-
-    The index `last` is contiguous in those tensors, in steps of `period`.
-    """
-    places: list[tuple[Index, Index]] = []
-    for axis in sorted(nest.axes, key=lambda axis: axis.name == last):
-        index = var(axis.name)
-        width = site.room(axis.stop, nest.axes)
-        if axis.name == last and period > 1:
-            places += [
-                (index % period, constant(period)),
-                (index // period, (width + period - 1) // period),
-            ]
-        else:
-            places.append((index, width))
-    totals: dict[Expr, Read] = {}
-    for node in Profile(nest, site).main:
-        tensor = site.temporary(
-            nest.stores[0].target.tensor, node.op, (width for _, width in places)
-        )
-        totals[node] = tensor[(place for place, _ in places)]
-    stores = tuple(Store(target, node) for node, target in totals.items())
-    return replace(nest, stores=stores), replace(rewrite_nest(nest, Replace(totals)), comment="")
+    match list(access.dimensions[axis].slopes if access.dimensions else ()):
+        case [name] if tile.count(name) > 1 and access.read.subscripts[axis].coefficient(name) == 1:
+            return name
+    return None

@@ -12,9 +12,9 @@ from autograd_compiler.schedule.plan import Tile
 from autograd_compiler.schedule.profile import Profile
 
 NARROWEST_BYTES = 16
-FEW_TERMS = 4  # a reduction's axis this short is always unrolled, if it is not the main one
-MOST_TAPS = 9
-MOST_UNROLLED = 3
+FEW_TERMS = 4  # an axis this short is always unrolled, if it is not a main reduction's
+MOST_TAPS = 9  # a main reduction's axis this short may be
+MOST_MOVES = 3
 
 
 def choose_tile(profile: Profile) -> Choice:
@@ -22,8 +22,12 @@ def choose_tile(profile: Profile) -> Choice:
     best = Choice(Tile(), inf)
     for model in sorted([*models, Model(profile, None, 1)], key=Model.least):
         if model.least() < best.cycles or profile.site.tuning.random:
-            best = min(best, *_climbs(model), key=lambda choice: choice.cycles)
+            best = min(best, *(_climb(model, start) for start in _starts(model)), key=_cycles)
     return best
+
+
+def _cycles(choice: Choice) -> float:
+    return choice.cycles
 
 
 def _vector_indices(profile: Profile) -> Iterator[str]:
@@ -31,103 +35,90 @@ def _vector_indices(profile: Profile) -> Iterator[str]:
     searches = [node for node, _ in profile.reductions if node.op in SEARCHES]
     if any(profile.extents[node.axes[0].name] >= LONGEST_SEARCH for node in searches):
         return
-    positions = all(
-        isinstance(store.value, Reduce) or not store.target.tensor.integer for store in nest.stores
-    )
-    for name in (*reversed(profile.own if positions else ()), *reversed(profile.summed)):
+    # The only integers that a vector holds exactly are a search's positions.
+    exact = all(isinstance(s.value, Reduce) or not s.target.tensor.integer for s in nest.stores)
+    for name in (*reversed(profile.own if exact else ()), *reversed(profile.summed)):
         if profile.extents[name] > 1 and name not in profile.bounding | nest.guard.free:
             yield name
 
 
 def _lanes(profile: Profile, name: str) -> int:
     """The widest vector, unless a narrower one holds the whole axis."""
-    tuning = profile.site.tuning
-    lanes, known = tuning.lanes, not profile.nest.ranges[name].extent.terms
-    while (
-        known
-        and lanes >= 2 * profile.extents[name]
-        and lanes * tuning.element_bytes > NARROWEST_BYTES
-    ):
+    tuning, extent = profile.site.tuning, profile.nest.ranges[name].extent.value
+    lanes = tuning.lanes
+    while extent and lanes >= 2 * extent and lanes * tuning.element_bytes > NARROWEST_BYTES:
         lanes //= 2
     return lanes
 
 
-def _climbs(model: Model) -> Iterator[Choice]:
-    """For each number of vectors, unrolls whichever index gains most, until none does."""
-    profile, vector = model.profile, model.vector
-    short = {
-        name: extent
-        for name, extent in profile.extents.items()
-        if name not in profile.own + profile.summed
-        and extent <= FEW_TERMS
-        and _is_fixed(profile, name)
-    }
-    starts: list[dict[str, int]] = [{}]
-    if vector:
-        most = ceil(profile.extents[vector] / model.lanes)
-        widths = {1, 2, 3, 4, most} if profile.reductions else {1, 2}
-        starts = [{vector: n * model.lanes} for n in sorted(widths) if n <= min(most, 8)]
-    for start in starts:
-        best = model.price(start | short)
-        best = best if best.cycles < inf else model.price(start)
-        for _ in range(MOST_UNROLLED if best.cycles < inf else 0):
-            counts = best.tile.counts
-            better = min(
-                map(model.price, _moves(model, dict(counts))), key=lambda c: c.cycles, default=best
-            )
-            if better.cycles >= best.cycles:
-                break
-            best = better
-        yield best
-
-
-def _moves(model: Model, counts: dict[str, int]) -> Iterator[dict[str, int]]:
-    profile = model.profile
-    if profile.colliding:
+def _starts(model: Model) -> Iterator[dict[str, int]]:
+    """The numbers of vectors to try."""
+    if model.vector is None:
+        yield {}
         return
-    open_names = [
-        name
-        for name in profile.own + profile.summed
-        if name not in counts
-        and profile.extents[name] > 1
-        and name not in profile.bounding | profile.nest.guard.free
+    unit = model.lanes * model.traffic.period
+    whole = ceil(model.extents[model.vector] / unit)
+    for n in sorted({1, 2, 3, 4, whole}):
+        if n <= whole and (n == 1 or n * model.traffic.period <= 8):
+            yield {model.vector: n * unit}
+
+
+def _climb(model: Model, start: dict[str, int]) -> Choice:
+    """Unrolls whichever index gains most, until none does."""
+    profile = model.profile
+    minor = (name for name in profile.extents if name not in profile.own + profile.summed)
+    short = {n: profile.extents[n] for n in minor if _is_short(profile, n, FEW_TERMS)}
+    best = model.price(start | short)
+    best = best if best.cycles < inf else model.price(start)
+    for _ in range(MOST_MOVES if best.cycles < inf else 0):
+        moves = (dict(best.tile.counts) | move for move in _moves(model, best.tile))
+        better = min(map(model.price, moves), key=_cycles, default=best)
+        if better.cycles >= best.cycles:
+            break
+        best = better
+    return best
+
+
+def _moves(model: Model, tile: Tile) -> Iterator[dict[str, int]]:
+    profile, extents = model.profile, model.extents
+    taken = {*tile.counts, *profile.colliding, *profile.nest.guard.free}
+    names = [n for n in profile.own + profile.summed if n not in taken and extents[n] > 1]
+    names = [
+        name for name in names if name not in profile.bounding or _is_triangular(profile, name)
     ]
-    across = {load.across for load in model.loads}
-    taps = [
-        n
-        for n in open_names
-        if n in profile.summed and profile.extents[n] <= MOST_TAPS and _is_fixed(profile, n)
-    ]
-    for name in open_names:
-        extent = profile.extents[name]
-        if name in across:
-            yield counts | {name: min(extent, model.lanes)}
-        if name in taps:
-            yield counts | {name: extent}
-        costly = any(
-            item.cost > 3 and name not in item.names and model.vector in item.names
-            for item in profile.work
-        )
-        if name in profile.own and (profile.reductions or costly):
-            # A window pays only when both of its indices are unrolled, so they move together.
-            window = [
-                t
-                for t in taps
-                if any(
-                    name in d.slopes and t in d.slopes for a in profile.loads for d in a.dimensions
-                )
-            ]
-            for count in _counts(extent, bool(profile.reductions), model.tuning.target.registers):
-                yield counts | {name: count}
-                yield from (counts | {name: count, tap: profile.extents[tap]} for tap in window)
+    taps = [n for n in names if n in profile.summed and _is_short(profile, n, MOST_TAPS)]
+    yield from ({tap: extents[tap]} for tap in taps)
+    for route in model.traffic.loads + model.traffic.scattered:
+        if route.neighbour in names:
+            yield {route.neighbour: min(extents[route.neighbour], route.stride or model.lanes)}
+    for name in (name for name in names if name in profile.own):
+        # A window pays only when both of its indices are unrolled, so they move together.
+        beside = (d.slopes for a in profile.loads for d in a.dimensions if name in d.slopes)
+        window = sorted({tap for slopes in beside for tap in taps if tap in slopes})
+        for count in _counts(model, name):
+            yield {name: count}
+            yield from ({name: count, tap: extents[tap]} for tap in window)
 
 
-def _counts(extent: int, reduces: bool, registers: int) -> list[int]:
-    if not reduces:
-        return [n for n in (2, 4) if n <= extent]
-    fitting = range(2, min(extent, registers - 2) + 1)
-    return [n for n in fitting if extent % n == 0 or n in (2, 3, 4, 5, 6, 8, 12)]
+def _counts(model: Model, name: str) -> list[int]:
+    profile, extent = model.profile, model.extents[name]
+    if profile.reductions:
+        fitting = range(2, min(extent, model.tuning.target.registers - 2) + 1)
+        return [n for n in fitting if extent % n == 0 or n in (2, 3, 4, 5, 6, 8, 12)]
+    # With nothing to accumulate, more rows are only more streams, unless they share costly work.
+    shared = sum(item.cost for item in profile.work if name not in item.names and item.names)
+    return [n for n in (2, 4) if n <= extent and shared > 5]
 
 
-def _is_fixed(profile: Profile, name: str) -> bool:
-    return profile.nest.ranges[name].extent.value is not None and name not in profile.bounding
+def _is_short(profile: Profile, name: str, most: int) -> bool:
+    extent = profile.nest.ranges[name].extent.value
+    return extent is not None and extent <= most and name not in profile.bounding
+
+
+def _is_triangular(profile: Profile, name: str) -> bool:
+    """Whether the index only shifts the ends of reductions, as in `sum[j in 0:i+1]`."""
+    moved = [axis for axis in profile.nest.ranges.values() if name in axis.free]
+    ends = (end for axis in moved for end in (axis.start, axis.stop) if name in end.free)
+    return all(axis.name not in profile.own for axis in moved) and all(
+        end.coefficient(name) for end in ends
+    )

@@ -13,7 +13,7 @@ from autograd_compiler.ir.program import Program
 from autograd_compiler.options import Options
 from autograd_compiler.passes.cost import Model
 from autograd_compiler.schedule.blocking import is_bare_reduction
-from autograd_compiler.schedule.cutting import cut, reduces_over
+from autograd_compiler.schedule.cutting import cut
 from autograd_compiler.schedule.fusion import Fusion, Group
 from autograd_compiler.schedule.narrow import narrow_positions
 from autograd_compiler.schedule.plain import plain_schedule
@@ -29,17 +29,18 @@ from autograd_compiler.schedule.plan import (
     written,
 )
 from autograd_compiler.schedule.profile import Profile
+from autograd_compiler.schedule.results import stage_result
 from autograd_compiler.schedule.siblings import merge_siblings
 from autograd_compiler.schedule.single import schedule_nests
 from autograd_compiler.schedule.site import Site, Tuning
-from autograd_compiler.schedule.staging import stage_result
+from autograd_compiler.schedule.time_major import put_time_first
 
 TYPICAL_ELEMENTS = 1 << 20  # of a tensor whose sizes are unknown
 TYPICAL_TAPS = 3
 
 
 def tuned_schedule(program: Program, options: Options) -> Schedule:
-    plain = narrow_positions(plain_schedule(program))
+    plain = put_time_first(narrow_positions(plain_schedule(program)), program.outputs)
     random = None if options.seed is None else Random(options.seed)
     sizes = _typical_sizes(program, plain) | dict(options.estimates)
     site = Site(Tuning(options.target, options.dtype, sizes, random, set(plain.techniques)))
@@ -69,15 +70,15 @@ def _fuse(site: Site, group: Group, local: set[Storage]) -> None:
     site.tuning.techniques.add("fusion")
     steps, cuts, finishes = list(group.steps), group.cuts, []
     for n, nest in enumerate(steps):
-        summed = isinstance(nest, Nest) and any(
-            reduces_over(nest, name := each.indices[nest]) and name in Profile(nest, site).summed
-            for each in cuts
-        )
-        if isinstance(nest, Nest) and summed and not is_bare_reduction(Profile(nest, site)):
-            local -= written(nest)
-            steps[n], finish = stage_result(site, nest)
+        if not isinstance(nest, Nest):
+            continue
+        profile = Profile(nest, site)
+        # Blocks can add only into a bare reduction. What uses it waits until after the group.
+        if any(c.indices[nest] in profile.summed for c in cuts) and not is_bare_reduction(profile):
+            _, work, finish = stage_result(site, nest)
+            steps[n], local = work, local - touched(finish)
             finishes.append(finish)
-            cuts = [replace(c, indices={**c.indices, steps[n]: c.indices[nest]}) for c in cuts]
+            cuts = [replace(c, indices={**c.indices, work: c.indices[nest]}) for c in cuts]
     cut(site, steps, cuts, group.parallel, _schedule, schedule_nests, local)
     schedule_nests(site, finishes)
 
