@@ -41,6 +41,7 @@ class Speller:
         self.library, self.names = library, names
         self.dtype = library.dtype
         self.ranges: dict[str, Axis] = {}
+        self.read: set[str] = set()  # the variables
         self.used: dict[str, Tensor | None] = {}  # by identifier: a buffer, or None for an integer
 
     def type(self, type: Type) -> str:
@@ -77,7 +78,8 @@ class Speller:
             case Integer(index):
                 return self._index(index)
             case Variable(name, _):
-                return self.names.variable(name), ATOM
+                self.read.add(spelt := self.names.variable(name))
+                return spelt, ATOM
             case Cell(buffer, offset):
                 return f"{self.buffer(buffer)}[{self.index(offset)}]", ATOM
             case Element(whole, position, _):
@@ -117,8 +119,6 @@ class Speller:
                 return sign + self.value(arg, ATOM), UNARY
             case "list", _:
                 return f"({self.type(node.type)}){{{', '.join(map(self.value, args))}}}", UNARY
-            case "discard", (arg,):
-                return f"(void){self.value(arg)}", UNARY
             case "convert", (arg,):
                 return f"({self.type(node.type)}){self.value(arg, UNARY)}", UNARY
             case "select", (condition, then, otherwise) if condition.type.lanes == 1:

@@ -80,32 +80,21 @@ class Interface:
         name = name or self.name
         allocating, measuring, twin = self._headings(linkage, name)
         nothing = ["NULL"] * len(self.pointers)
+        measure = call("ac_run", *self.sizes, *nothing, "NULL", "0", "&bytes")
+        run = call("ac_run", *self.arguments, "(char *)workspace", "bytes", "NULL")
+        run_twin = call(f"{name}_with_workspace", *self.arguments, "workspace", "bytes")
+        allocate = indented(
+            f"char stack[{STACK_BYTES}];",
+            f"size_t bytes = {call(f'{name}_workspace_size', *self.sizes)};",
+            "void *workspace = bytes > sizeof stack ? malloc(bytes) : stack;",
+            f"int status = {run_twin};",
+            "if (workspace != stack) free(workspace);",
+            "return status;",
+        )
         return [
-            function(
-                measuring,
-                indented(
-                    "size_t bytes = 0;",
-                    call("ac_run", *self.sizes, *nothing, "NULL", "0", "&bytes") + ";",
-                    "return bytes;",
-                ),
-            ),
-            function(
-                twin,
-                indented(
-                    f"return {call('ac_run', *self.arguments, '(char *)workspace', 'bytes', 'NULL')};"
-                ),
-            ),
-            function(
-                allocating,
-                indented(
-                    f"char stack[{STACK_BYTES}];",
-                    f"size_t bytes = {call(f'{name}_workspace_size', *self.sizes)};",
-                    "void *workspace = bytes > sizeof stack ? malloc(bytes) : stack;",
-                    f"int status = {call(f'{name}_with_workspace', *self.arguments, 'workspace', 'bytes')};",
-                    "if (workspace != stack) free(workspace);",
-                    "return status;",
-                ),
-            ),
+            function(measuring, indented("size_t bytes = 0;", f"{measure};", "return bytes;")),
+            function(twin, indented(f"return {run};")),
+            function(allocating, allocate),
         ]
 
     def cpp_entries(self) -> list[str]:

@@ -63,6 +63,11 @@ class Writer:
     def block(self, block: Block) -> None:
         for statement in block:
             self.statement(statement)
+        for statement in block:  # a use may have been folded away, and compilers warn of that
+            if isinstance(statement, loops.Declare | loops.Allocate):
+                name = self._name(statement)
+                if name not in self.spell.read and name not in self.spell.used:
+                    self.line(f"(void){name};")
 
     def body(self) -> list[str]:
         status = [f"{INDENT}int status = AC_OK;"] * ("status" in self.context)
@@ -85,7 +90,7 @@ class Writer:
                 self.line(f"return AC_{status.name};")
             case loops.Allocate(buffer, offset):
                 self.context.add("workspace")
-                self.declared.add(name := spell.buffer(buffer))
+                self.declared.add(name := self._name(statement))
                 pointer = f"{spell.element_type(buffer)} *"
                 self.line(
                     f"{pointer}{name} = ({pointer})(workspace + {spell.index(offset, PRODUCT)});"
@@ -103,6 +108,11 @@ class Writer:
                 run, may_fail = self._outline(name, body, leaf=True)
                 self.line(f"if ((status = {run})) return status;" if may_fail else f"{run};")
 
+    def _name(self, declaration: loops.Declare | loops.Allocate) -> str:
+        if isinstance(declaration, loops.Declare):
+            return self.spell.names.variable(declaration.variable.name)
+        return self.spell.names.buffer(declaration.buffer)
+
     def _declare(self, variable: loops.Variable, values: tuple[Value, ...]) -> None:
         self.declared.add(name := self.spell.names.variable(variable.name))
         spelt = ", ".join(map(self.spell.value, values))
@@ -113,7 +123,10 @@ class Writer:
 
     def _assign(self, target: Value, value: Value) -> None:
         self._note_write(target)
-        left = self.spell.value(target)
+        if isinstance(target, loops.Variable):
+            left = self.spell.names.variable(target.name)
+        else:
+            left = self.spell.value(target)
         if isinstance(value, Operation) and value.op in ("+", "*") and value.args[0] is target:
             self.line(f"{left} {value.op}= {self.spell.value(value.args[1])};")
         elif isinstance(target, loops.Element) and target.type.kind is Kind.TRUTH:

@@ -40,7 +40,7 @@ class Axis(Node):
     start: Index
     stop: Index
 
-    @property
+    @cached_property
     def extent(self) -> Index:
         return self.stop - self.start
 

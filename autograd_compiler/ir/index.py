@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 class Atom(Node):
     """An integer that is not a sum or a multiple."""
 
-    @property
+    @cached_property
     def order(self) -> tuple[int, str]:
         return 2, self.digest
 
-    @property
+    @cached_property
     def alone(self) -> Index:
         return Index(((self, 1),), 0)
 
@@ -37,7 +37,7 @@ class Var(Atom):
 
     name: str
 
-    @property
+    @cached_property
     def order(self) -> tuple[int, str]:
         return 0, self.name
 
@@ -51,7 +51,7 @@ class Size(Atom):
 
     name: str
 
-    @property
+    @cached_property
     def order(self) -> tuple[int, str]:
         return 1, self.name
 
@@ -121,12 +121,14 @@ class Index(Node):
 
     def coefficient(self, name: str) -> int:
         """The multiple of the index `name`, not counting its uses inside other atoms."""
-        return dict(self.terms).get(Var(name), 0)
+        return next((n for a, n in self.terms if isinstance(a, Var) and a.name == name), 0)
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.offset + other)
-        return combine(self.terms + other.terms, self.offset + other.offset)
+        if self.terms and other.terms:
+            return combine(self.terms + other.terms, self.offset + other.offset)
+        return Index(self.terms or other.terms, self.offset + other.offset)
 
     __radd__ = __add__
 
@@ -140,7 +142,9 @@ class Index(Node):
         return -self + other
 
     def __mul__(self, other: Index | int) -> Index:
-        other = as_index(other)
+        if isinstance(other, int) or not other.terms:
+            by = other if isinstance(other, int) else other.offset
+            return Index(tuple((atom, n * by) for atom, n in self.terms if by), self.offset * by)
         terms = [(atom, n * other.offset) for atom, n in self.terms]
         terms += [(atom, n * self.offset) for atom, n in other.terms]
         terms += [(_product(a, b), m * n) for a, m in self.terms for b, n in other.terms]
@@ -214,6 +218,10 @@ def checked(index: Index, extent: Index) -> Index:
     if index.value is not None and extent.value is not None and 0 <= index.value < extent.value:
         return index
     return Checked(index, extent).alone
+
+
+def is_linear(index: Index) -> bool:
+    return all(isinstance(atom, Var | Size) for atom, _ in index.terms)
 
 
 def product(factors: Iterable[Index]) -> Index:

@@ -34,6 +34,9 @@ class Mutator:
     def index(self, node: Index) -> Index:
         if node not in self._done:
             parts = [(self.rewrite_atom(atom), n) for atom, n in node.terms]
+            if all(part is atom.alone for (part, _), (atom, _) in zip(parts, node.terms, strict=True)):
+                self._done[node] = node
+                return node
             terms = [(atom, m * n) for part, n in parts for atom, m in part.terms]
             offset = node.offset + sum(part.offset * n for part, n in parts)
             self._done[node] = ix.combine(terms, offset)

@@ -9,28 +9,41 @@ from __future__ import annotations
 import hashlib
 import threading
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, dataclass_transform
-from weakref import WeakValueDictionary
+from weakref import ref
 
-_nodes: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+_nodes: dict[tuple[Any, ...], ref[Any]] = {}
 _nodes_lock = threading.RLock()
 
 
 class _Interning(type):
     def __call__(cls: Any, *values: Any, **named: Any) -> Any:
-        for field in cls.__match_args__[len(values) :]:
-            values += (named.pop(field) if field in named else getattr(cls, field),)
         if named or len(values) != len(cls.__match_args__):
-            raise TypeError(f"{cls.__name__} takes {cls.__match_args__}")
+            for field in cls.__match_args__[len(values) :]:
+                values += (named.pop(field) if field in named else getattr(cls, field),)
+            if named or len(values) != len(cls.__match_args__):
+                raise TypeError(f"{cls.__name__} takes {cls.__match_args__}")
         # A float is keyed by its bits, since 0.0 == -0.0 and nan != nan.
-        key = (cls, values[0].hex()) if type(values[0]) is float else (cls, *values)
-        with _nodes_lock:
-            node = _nodes.get(key)
-            if node is None:
-                node = _nodes[key] = object.__new__(cls)
-                node.__dict__.update(zip(cls.__match_args__, values, strict=True))
+        key = (cls, values[0].hex() if type(values[0]) is float else values)
+        known = _nodes.get(key)
+        return known and known() or _intern(cls, key, values)
+
+
+def _intern(cls: Any, key: tuple[Any, ...], values: tuple[Any, ...]) -> Any:
+    with _nodes_lock:
+        known = _nodes.get(key)
+        if (node := known and known()) is None:
+            node = object.__new__(cls)
+            node.__dict__.update(zip(cls.__match_args__, values, strict=True))
+            _nodes[key] = ref(node, partial(_forget, key))
         return node
+
+
+def _forget(key: tuple[Any, ...], dead: ref[Any]) -> None:
+    with _nodes_lock:
+        if _nodes.get(key) is dead:
+            del _nodes[key]
 
 
 @dataclass_transform(eq_default=False, frozen_default=True)

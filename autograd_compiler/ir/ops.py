@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_compiler.ir.expr import Const, Expr, Read, all_of, apply, select
+from autograd_compiler.ir.expr import Const, Expr, IndexValue, Read, all_of, apply, equal, select
 
 Slopes = tuple[Expr | None, ...]
 
@@ -33,6 +33,9 @@ def _power(g: Expr, y: Expr, a: Expr, b: Expr) -> Slopes:
         if b.value in (0, 1):
             return g if b.value else None, None
         return g * b * (a if b.value == 2 else apply("**", a, b.value - 1)), None
+    if isinstance(b, IndexValue):  # the exponent stays a whole number, which is cheaper
+        slope = g * b * apply("**", a, IndexValue(b.index - 1))
+        return select(equal(b.index, 0), 0, slope), None
     # At a == 0 the formulas give 0 * inf, but x**0 and 0**b are flat.
     away_from_zero = apply("!=", a, 0)
     sloped = apply("||", away_from_zero, apply("!=", b, 0))

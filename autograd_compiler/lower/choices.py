@@ -56,10 +56,9 @@ def _arm(evaluator: Evaluator, arm: Expr, points: list[Point], tests: list[Value
             mask = operate("&&", point.mask or first_lanes(point.count, evaluator.lanes), mask)
         masked.append(replace(point, mask=mask))
     # What is the same in every lane cannot be masked, so it waits for a lane that wants it.
-    uniform = (part for part in walk(arm) if not points[0].varies(part))
-    safe = (
-        evaluator.is_safe(p) if isinstance(p, Expr) else not can_fail(p, False) for p in uniform
-    )
+    uniform = [part for part in walk(arm) if not points[0].varies(part)]
+    safe = [evaluator.is_safe(part) for part in uniform if isinstance(part, Expr)]
+    safe += [not can_fail(part, False) for part in uniform]
     if all(safe) and not any(outer_reductions(arm, lazy_too=True)):
         return evaluator.values(arm, masked)
     return [_if_wanted(evaluator, arm, [p], [p.mask])[0] for p in masked if p.mask]

@@ -60,8 +60,8 @@ class Memory:
                 loaded[offset] = self._contiguous(line[0], self.count)
             elif line and line[1].value == 0:
                 loaded[offset] = spread(Cell(self.buffer, line[0]), self.lanes)
-            elif self.count.value and is_compact(each := self._each(offset), self.lanes):
-                compact[offset] = each
+            elif self.count.value and is_compact(offset, self.count.offset, self.lanes):
+                compact[offset] = self._each(offset)
             elif line and 0 < (line[1].value or 0) <= MOST_WINDOWS and self.count.value is None:
                 loaded[offset] = self._strided(line[0], line[1].offset)
             elif line:

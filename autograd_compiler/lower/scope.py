@@ -9,7 +9,7 @@ from typing import Any
 
 from autograd_compiler.ir.bounds import Ranges, Tighten
 from autograd_compiler.ir.expr import Axis
-from autograd_compiler.ir.index import ZERO, Index, Size, Var, constant, var
+from autograd_compiler.ir.index import ZERO, Index, constant, is_linear, var
 from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.program import fresh_name
 from autograd_compiler.lower.loops import (
@@ -85,7 +85,7 @@ class Scope:
         self.emit(If(condition, [Fail(status)]))
 
     def tighten(self, index: Index) -> Index:
-        if all(isinstance(atom, Var | Size) for atom, _ in index.terms):
+        if is_linear(index):
             return index
         if self._tighten.ranges is not self.counters:
             self._tighten = Tighten(self.counters)

@@ -24,7 +24,6 @@ from autograd_compiler.lower.loops import (
     TRUTH,
     Assign,
     Cell,
-    Effect,
     Element,
     Integer,
     Kind,
@@ -32,7 +31,6 @@ from autograd_compiler.lower.loops import (
     Operation,
     Type,
     Value,
-    Variable,
 )
 from autograd_compiler.lower.memory import Memory
 from autograd_compiler.lower.reductions import run_reductions
@@ -79,12 +77,7 @@ class Evaluator:
 
     def index(self, index: Index, point: Point) -> Index:
         """An index in terms of the loops' counters, after any reads and checks that it needs."""
-        resolve = _Resolve(self, point)
-        resolved = self.scope.tighten(resolve.index(index))
-        for variable in resolve.declared:
-            if variable.name not in resolved.free:  # clamped to one value, say
-                self.scope.emit(Effect(Operation("discard", (variable,), INTEGER)))
-        return resolved
+        return self.scope.tighten(_Resolve(self, point).index(index))
 
     def is_known(self, node: Expr, points: list[Point]) -> bool:
         return all(point.key(node) in self.scope.known for point in points)
@@ -184,7 +177,6 @@ class _Resolve(Substitute):
     def __init__(self, evaluator: Evaluator, point: Point) -> None:
         super().__init__(point.values)
         self.evaluator, self.scope, self.point = evaluator, evaluator.scope, point
-        self.declared: list[Variable] = []
 
     def rewrite_atom(self, atom: ix.Atom) -> Index:
         if not (isinstance(atom, ix.Lookup) or can_fail(atom, False)):
@@ -200,8 +192,7 @@ class _Resolve(Substitute):
             (value,) = self.evaluator.values(atom.value, [self.point])
             if value.type != INTEGER:
                 value = Operation("to_index", (real(value),), INTEGER)
-            self.declared.append(self.scope.declare("at", INTEGER, value))
-            return var(self.declared[-1].name)
+            return var(self.scope.declare("at", INTEGER, value).name)
         if isinstance(atom, ix.Checked):
             index, extent = self.index(atom.index), self.index(atom.extent)
             outside = operate("||", compare("<", index, 0), compare(">=", index, extent))

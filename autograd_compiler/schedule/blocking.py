@@ -34,10 +34,8 @@ class Blocking:
         self.profile, self.choice, self.tuning = profile, choice, profile.site.tuning
         self.sizes = dict(profile.extents)
         self.units = {n: choice.tile.count(n) * periods.get(n, 1) for n in profile.extents}
-        ranges = profile.nest.ranges.items()
-        regular = [
-            n for n, axis in ranges if axis.start is ZERO and axis.free.isdisjoint(self.sizes)
-        ]
+        whole = (axis for axis in profile.nest.ranges.values() if axis.start is ZERO)
+        regular = [axis.name for axis in whole if axis.free.isdisjoint(self.sizes)]
         self.kept = [n for n in profile.own if n in regular and n not in profile.colliding]
         summed = [name for name in profile.summed if can_cut_sum(profile, name)]
         self.reduced = [n for n in (*profile.colliding, *summed) if n in regular]

@@ -29,6 +29,7 @@ CODE = 1.0  # fetching an instruction once, which also stands for the time to co
 
 OVERLAP = 0.15  # the share of the lesser costs that the greatest does not hide
 LARGEST_BODY = 400  # instructions
+MOST_REMAINDERS = 2  # each axis that a tile does not divide doubles the code
 # A row that is far from the next takes an address register, a way of one cache set or, if it comes
 # from memory, a prefetcher.
 MOST_FAR_ROWS, MOST_STREAMS = 8, 4
@@ -66,17 +67,15 @@ class Model:
         self.spare = 2 * (inner > len(profile.reductions)) + 6 * any(
             w.cost > 10 for w in profile.work
         )
-        self.row_limits = [
-            limit for access in profile.loads + profile.stores for limit in self._row_limits(access)
-        ]
-
-    def least(self) -> float:
-        """No tile does better than this."""
-        return sum(cost * self._runs(*key, self.extents) for key, cost in self.arithmetic.items())
+        # No tile does better than this.
+        self.least = sum(n * self._runs(*key, self.extents) for key, n in self.arithmetic.items())
+        accesses = profile.loads + profile.stores
+        self.row_limits = [limit for access in accesses for limit in self._row_limits(access)]
 
     def price(self, counts: Counts) -> Choice:
-        registers = {n: ceil(c / self.lanes) if n == self.vector else c for n, c in counts.items()}
-        if not self._fits(registers):
+        registers = self._registers(counts)
+        shapes = sum(self._has_rest(name, count) for name, count in counts.items())
+        if shapes > MOST_REMAINDERS or not self.fits(counts):
             return Choice(Tile(), inf)
         arithmetic, loading, lines = (dict.fromkeys(self.regions, 0.0) for _ in range(3))
         staged, total, body = set(), 0.0, 0.0
@@ -106,7 +105,6 @@ class Model:
             )
             total += self._loop_overhead(region, counts)
         finishing, staged_result = self._finishing(counts)
-        shapes = sum(self._has_rest(name, count) for name, count in counts.items())
         total = (total + finishing) * (1 + 0.01 * shapes + body * 1e-4) + CODE * body * 2**shapes
         tile = Tile(dict(counts), self.vector, self.lanes)
         return Choice(tile, total * self.tuning.noise(), frozenset(staged), staged_result)
@@ -174,9 +172,12 @@ class Model:
         extents = possible_values(self.profile.nest.ranges[name].extent)
         return count > 1 and (extents is None or any(e % count and e > count for e in extents))
 
-    def _fits(self, registers: Counts) -> bool:
+    def _registers(self, counts: Counts) -> Counts:
+        return {n: ceil(c / self.lanes) if n == self.vector else c for n, c in counts.items()}
+
+    def fits(self, counts: Counts) -> bool:
         """Whether the accumulators, and the operands that wait for another use, have registers."""
-        profile = self.profile
+        profile, registers = self.profile, self._registers(counts)
         if not profile.reductions or prod(registers.values()) <= self.traffic.period:
             return prod(registers.values()) <= max(self.lanes, 8) * self.traffic.period
         if any(prod(registers.get(n, 1) for n in names) > most for names, most in self.row_limits):
@@ -204,6 +205,7 @@ class Model:
         far, streams = [], []
         brief = profile.points(profile.summed) < BRIEF
         streamed = brief if access.region is profile.own else profile.uses(access) < BRIEF
+        streamed = streamed and not access.padded  # its rows come from a stage
         large = prod(d.extent for d in access.dimensions) * element > self.tuning.target.l2_bytes
         for name in sorted(access.names - {self.vector}):
             axis = max(n for n, d in enumerate(access.dimensions) if name in d.slopes)
@@ -211,12 +213,6 @@ class Model:
             stride = access.stride(name) * element
             if access.region is not profile.own and (not known or stride % CACHE_SET_BYTES == 0):
                 far.append(name)
-            if (
-                streamed
-                and large
-                and stride >= STREAM_BYTES
-                and name in profile.own
-                and not access.padded
-            ):
+            if streamed and large and stride >= STREAM_BYTES and name in profile.own:
                 streams.append(name)
         return [(far, MOST_FAR_ROWS), (streams, MOST_STREAMS)]

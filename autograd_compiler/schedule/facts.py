@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from functools import lru_cache
 
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import Ranges, in_range, ranges_of
@@ -17,6 +18,7 @@ SEARCHES = {"argmax": "max", "argmin": "min"}  # each finds that extreme as well
 LONGEST_SEARCH = 2**31 - 1  # positions must fit in a vector's lanes
 
 
+@lru_cache(maxsize=1024)
 def flat_offset(read: Read) -> Index:
     offset = ZERO
     for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True):
@@ -38,11 +40,13 @@ def is_condition(node: Expr) -> bool:
     return isinstance(node, Constraint) or isinstance(node, Apply) and OPS[node.op].condition
 
 
+@lru_cache(maxsize=1024)
 def is_regular(node: Node) -> bool:
     """Whether every subscript and limit in the node is known without data, and needs no check."""
     return not any(isinstance(part, ix.Lookup | ix.Checked) for part in walk(node))
 
 
+@lru_cache(maxsize=1024)
 def needs_each_lane(index: Index, vector: str | None) -> bool:
     """Whether each value of the vector index has to read or check something of its own."""
     parts = (part for part in walk(index) if vector in part.free)

@@ -40,7 +40,7 @@ class Fusion:
         self.touched = {id(step): touched(step) for step in steps}
 
     def groups(self, steps: Sequence[Step]) -> Iterator[Group]:
-        """All of the steps, in an order that is legal. Each group grows from the first step left."""
+        """All of the steps, in a legal order. Each group grows from the first step left."""
         pending = list(steps)
         while pending:
             options = [self._grow(seam, pending) for seam in self._seams(pending[0])]
@@ -56,10 +56,9 @@ class Fusion:
     def _seams(self, leader: Step) -> Iterator[Seam]:
         for nest in list(nests([leader]))[:1]:
             profile = self.members.profiles[nest]
-            for name in (
-                name for name in profile.own + profile.summed if profile.extents[name] > 1
-            ):
-                if seam := self._join(Seam(nest.ranges[name].stop), leader, name):
+            for name in profile.own + profile.summed:
+                seam = self._join(Seam(nest.ranges[name].stop), leader, name)
+                if seam and profile.extents[name] > 1:
                     yield seam
 
     def _grow(self, seam: Seam, pending: list[Step]) -> tuple[Seam, list[Step], list[Step]]:

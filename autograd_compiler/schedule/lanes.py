@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from autograd_compiler.ir.index import Index, constant, var
 from autograd_compiler.ir.mutator import substitute_index
@@ -11,6 +12,7 @@ LANE = "lane'"  # the index that runs across a vector
 MOST_WINDOWS = 8  # that one vector may be shuffled together from
 
 
+@lru_cache(maxsize=1024)
 def along_lanes(index: Index) -> tuple[Index, Index] | None:
     """The value in the first lane and the step to the next, if that step never changes."""
     step = constant(index.coefficient(LANE))
@@ -45,6 +47,9 @@ def windows(offsets: Iterable[Index], widest: int) -> dict[Index, list[Index]]:
     return found
 
 
-def is_compact(offsets: list[Index], lanes: int) -> bool:
+def is_compact(index: Index, count: int, lanes: int) -> bool:
     """Whether loading a few windows and shuffling them beats a load for each lane."""
-    return len(windows(offsets, lanes)) <= min(MOST_WINDOWS, max(lanes // 2, 2))
+    most, line = min(MOST_WINDOWS, max(lanes // 2, 2)), along_lanes(index)
+    if line and count > most and (line[1].terms or abs(line[1].offset) >= lanes):
+        return False
+    return len(windows(in_each_lane(index, count), lanes)) <= most

@@ -60,9 +60,7 @@ class Members:
 
     def saving(self, seam: Seam) -> float:
         """The bytes that no longer move. Of two seams that save alike, long runs tip the scale."""
-        apart = sum(
-            self.bytes(*entry)[0] * self.repeats[entry[0]] for entry in seam.indices.items()
-        )
+        apart = sum(self.bytes(n, name)[0] * self.repeats[n] for n, name in seam.indices.items())
         together = self.footprint([seam], self.extent(seam)).moving
         return (apart - together) * (1 + min(self.footprint([seam], 1).run / SHORT_RUN, 100) / 1000)
 

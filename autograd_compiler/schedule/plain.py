@@ -8,11 +8,12 @@ from math import inf
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.bounds import Tighten, ranges_of
-from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr, Reduce, Tensor
+from autograd_compiler.ir.expr import Axis, Constraint, Expr, Reduce, Tensor
 from autograd_compiler.ir.index import ZERO, Index, var
 from autograd_compiler.ir.mutator import Mutator, Replace, Substitute, substitute
 from autograd_compiler.ir.printer import print_statement
 from autograd_compiler.ir.program import Definition, Program, Scan, fresh_name
+from autograd_compiler.passes.terms import addends, total
 from autograd_compiler.schedule.facts import guard_of, outer_reductions
 from autograd_compiler.schedule.plan import Loop, Nest, Schedule, Step, Store, rewrite
 from autograd_compiler.schedule.rolling import roll
@@ -54,15 +55,17 @@ class _Planner:
         body = _NameApart(definition.axes).expr(definition.body)
         axes = tuple(axis for axis in definition.axes if axis.name != step)
         target = definition.element
-        if scatter := _scatter(axes, target, body):
+        terms = [(term, _scatter(axes, target, term)) for term in addends(body)]
+        if scatters := [nest for _, nest in terms if nest]:
             self.techniques.add("scatter")
-            return [Nest(axes, (Store(target, NOUGHT),)), scatter]
+            rest = total([term for term, nest in terms if not nest])
+            return self._nests(definition.replace(body=rest), step) + scatters
         for reduction in outer_reductions(body):
             if _scatter(axes, target, reduction):
                 own = [axis for axis in definition.axes if axis.name in {step, *reduction.free}]
                 part = self._part(definition.tensor, own, reduction)
-                rest = definition.replace(body=Replace({reduction: part.element}).expr(body))
-                return self._nests(part, step) + self._nests(rest, step)
+                others = definition.replace(body=Replace({reduction: part.element}).expr(body))
+                return self._nests(part, step) + self._nests(others, step)
         return [Nest(axes, (Store(target, body),))]
 
     def _part(self, whole: Tensor, axes: list[Axis], value: Expr) -> Definition:
@@ -122,8 +125,8 @@ class _ExpandLogSumExp(Mutator):
             return node
         peak = Reduce("max", node.axes, node.body)
         shift = ex.select(ex.apply("<", ex.apply("abs", peak), inf), peak, 0.0)
-        total = Reduce("sum", node.axes, ex.apply("exp", node.body - shift))
-        return ex.apply("log", total) + shift
+        mass = Reduce("sum", node.axes, ex.apply("exp", node.body - shift))
+        return ex.apply("log", mass) + shift
 
 
 class _NameApart(Mutator):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, prod
 
@@ -33,8 +33,9 @@ class Dimension:
         """How many subscripts there are over a box of points."""
         span, points = 1.0, 1
         for name, slope in self.slopes.items():
-            span += min(slope * (counts.get(name, 1) - 1), self.reaches.get(name, inf))
-            points *= counts.get(name, 1)
+            if (count := counts.get(name, 1)) > 1:
+                span += min(slope * (count - 1), self.reaches.get(name, inf))
+                points *= count
         return min(span, points, self.extent)
 
 
@@ -45,13 +46,17 @@ class Access:
     dimensions: tuple[Dimension, ...]
     padded: Padded | None = None
     guards: Guards = ()  # the conditions that it is under, besides its padding
+    _elements: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> frozenset[str]:
         return frozenset(name for dimension in self.dimensions for name in dimension.slopes)
 
     def elements(self, counts: Mapping[str, int]) -> float:
-        return prod(dimension.width(counts) for dimension in self.dimensions)
+        key = tuple([counts.get(name, 1) for name in self.names])
+        if key not in self._elements:
+            self._elements[key] = prod(dimension.width(counts) for dimension in self.dimensions)
+        return self._elements[key]
 
     def run(self, counts: Mapping[str, int]) -> float:
         """The length, in elements, of the contiguous pieces that a box of points touches."""
@@ -127,7 +132,7 @@ class Profile:
         return (work / 2 + 2 * moved) / self.site.tuning.lanes
 
     def idle_loops(self, access: Access) -> Iterator[tuple[Site, int]]:
-        """The loops that bring the nest the same box again: the site outside each, and its trips."""
+        """The loops that bring the same box again: the site outside each, and its trips."""
         limits = [access.padded.guard] if access.padded else []
         parts: list[Node] = [*filter(is_regular, access.read.subscripts), *limits]
         site, used = self.site, frozenset[str]().union(*(part.free for part in parts))

@@ -148,31 +148,19 @@ def split_residues(nest: Nest, around: Ranges) -> tuple[Nest, dict[str, int]]:
 def _divisibility(nest: Nest, done: Mapping[str, int]) -> tuple[Index, int, str, str] | None:
     """A guard on all the terms: its dividend and divisor, the nest's index in it, and the sum's."""
     own = {axis.name for axis in nest.axes if axis.name not in done}
-    for total in (node for node in walk(*nest.expressions) if isinstance(node, Reduce)):
-        summed = {axis.name for axis in total.axes}
-        for guard in guard_of(total)[0]:
-            atom = guard.index.atom if isinstance(guard, Constraint) and guard.equality else None
-            if (
-                not isinstance(atom, ix.Remainder)
-                or not 1 < (atom.divisor.value or 0) <= LONGEST_PERIOD
-            ):
-                continue
-            dividend, period = atom.dividend, atom.divisor.offset
-            names, taps = dividend.free & own, dividend.free & summed
-            linear = all(isinstance(part, ix.Var | ix.Size) for part, _ in dividend.terms)
-            if (
-                linear
-                and len(names) == len(taps) == 1
-                and len(dividend.free & nest.ranges.keys()) == 2
-            ):
-                (name,), (tap,) = names, taps
-                users = [
-                    n
-                    for n in walk(*nest.expressions)
-                    if isinstance(n, Reduce) and tap in (a.name for a in n.axes)
-                ]
-                if gcd(dividend.coefficient(tap), period) == 1 and all(
-                    guard in guard_of(n)[0] for n in users
-                ):
-                    return dividend, period, name, tap
+    totals = [node for node in walk(*nest.expressions) if isinstance(node, Reduce)]
+    for guard in (guard for total in totals for guard in guard_of(total)[0]):
+        atom = guard.index.atom if isinstance(guard, Constraint) and guard.equality else None
+        if not (isinstance(atom, ix.Remainder) and 1 < (atom.divisor.value or 0) <= LONGEST_PERIOD):
+            continue
+        dividend, period = atom.dividend, atom.divisor.offset
+        indices = sorted(dividend.free & nest.ranges.keys(), key=lambda name: name not in own)
+        if len(indices) != 2 or indices[0] not in own or not ix.is_linear(dividend):
+            continue
+        name, tap = indices
+        summing = [total for total in totals if nest.ranges[tap] in total.axes]
+        guarded = summing and all(guard in guard_of(total)[0] for total in summing)
+        whole = all(nest.ranges[index].start is ZERO for index in indices)
+        if guarded and whole and gcd(dividend.coefficient(tap), period) == 1:
+            return dividend, period, name, tap
     return None

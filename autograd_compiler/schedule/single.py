@@ -38,10 +38,8 @@ def schedule_nest(site: Site, nest: Nest) -> None:
         return
     profile = Profile(nest, site)
     if profile.points(profile.summed) <= CHAIN:  # a longer sum must stay free to be cut
-        hoisted = {node: new for node in profile.main if (new := hoist_guards(node)) is not node}
-        if hoisted:
-            nest = rewrite_nest(nest, Replace(hoisted))
-            profile = Profile(nest, site)
+        nest = rewrite_nest(nest, Replace({node: hoist_guards(node) for node in profile.main}))
+        profile = Profile(nest, site)
     padded = {node: form for node in profile.main if (form := pad_factors(node, profile.ranges))}
     fast = rewrite_nest(nest, Replace({node: total for node, (total, _) in padded.items()}))
     exposed = [read for _, read in padded.values() if read and site.tuning.dtype != "int"]

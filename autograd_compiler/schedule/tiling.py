@@ -15,13 +15,14 @@ NARROWEST_BYTES = 16
 FEW_TERMS = 4  # an axis this short is always unrolled, if it is not a main reduction's
 MOST_TAPS = 9  # a main reduction's axis this short may be
 MOST_MOVES = 3
+CLOSE = 1.05  # to the arithmetic's own time, which no tile can beat
 
 
 def choose_tile(profile: Profile) -> Choice:
     models = [Model(profile, name, _lanes(profile, name)) for name in _vector_indices(profile)]
     best = Choice(Tile(), inf)
-    for model in sorted([*models, Model(profile, None, 1)], key=Model.least):
-        if model.least() < best.cycles or profile.site.tuning.random:
+    for model in sorted([*models, Model(profile, None, 1)], key=lambda model: model.least):
+        if model.least < best.cycles or profile.site.tuning.random:
             best = min(best, *(_climb(model, start) for start in _starts(model)), key=_cycles)
     return best
 
@@ -71,6 +72,8 @@ def _climb(model: Model, start: dict[str, int]) -> Choice:
     best = model.price(start | short)
     best = best if best.cycles < inf else model.price(start)
     for _ in range(MOST_MOVES if best.cycles < inf else 0):
+        if best.cycles < CLOSE * model.least and not model.tuning.random:
+            break
         moves = (dict(best.tile.counts) | move for move in _moves(model, best.tile))
         better = min(map(model.price, moves), key=_cycles, default=best)
         if better.cycles >= best.cycles:
@@ -95,7 +98,9 @@ def _moves(model: Model, tile: Tile) -> Iterator[dict[str, int]]:
         # A window pays only when both of its indices are unrolled, so they move together.
         beside = (d.slopes for a in profile.loads for d in a.dimensions if name in d.slopes)
         window = sorted({tap for slopes in beside for tap in taps if tap in slopes})
-        for count in _counts(model, name):
+        counts = _counts(model, name)
+        fitting = [n for n in counts if model.fits({**tile.counts, name: n})]
+        for count in fitting if len(fitting) <= 4 else fitting[:1] + fitting[-4:]:
             yield {name: count}
             yield from ({name: count, tap: extents[tap]} for tap in window)
 

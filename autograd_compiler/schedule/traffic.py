@@ -94,7 +94,7 @@ class Traffic:
             return None
         start = var(self.vector) * (self.lanes * self.period)
         spread = substitute_index(index, {self.vector: start + var(LANE)})
-        if all(isinstance(atom, ix.Var | ix.Size) for atom, _ in spread.terms):
+        if ix.is_linear(spread):
             return spread
         return Tighten({LANE: Axis(LANE, ZERO, constant(self.lanes))}).index(spread)
 
@@ -115,8 +115,8 @@ class Traffic:
             return Route(access, self.by_lane * (1 if offset else 2) + test)
         others = (name for name in access.region if name != self.vector)
         neighbour = next((name for name in others if access.stride(name) == 1), None)
-        each = in_each_lane(offset, self.lanes)
-        if is_compact(each, self.lanes):
+        if is_compact(offset, self.lanes, self.lanes):
+            each = in_each_lane(offset, self.lanes)
             cycles = 2 * INSTRUCTION * len(windows(each, self.lanes)) + test
             return (
                 Route(access, cycles, neighbour, step)

@@ -3,13 +3,13 @@
 //: quotient
 static inline int64_t @(int64_t a, int64_t b) {
     if (b == 0 || b == -1) return (int64_t)((uint64_t)a * (uint64_t)b);
-    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+    return a / b - ((a % b != 0) & ((a ^ b) < 0));
 }
 
 //: remainder
 static inline int64_t @(int64_t a, int64_t b) {
     int64_t rest = b == 0 || b == -1 ? 0 : a % b;
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    return rest + (b & -(int64_t)((rest != 0) & ((rest ^ b) < 0)));
 }
 
 //: index_min
