@@ -25,7 +25,7 @@ class Target:
     features: tuple[str, ...] = ()  # as `__builtin_cpu_supports` spells them
     l1_bytes: int = 32 * KIB
     l2_bytes: int = 512 * KIB
-    thread_cycles: int = 12_000  # the least work that repays waking the threads
+    thread_cycles: int = 24_000  # the least work that repays waking the threads
 
 
 TARGETS = {

@@ -46,6 +46,13 @@ def test_operators_pass(path, tmp_path):
     assert verdict.passed, verdict.detail
 
 
+def test_threads_that_are_still_spinning_do_not_crash_a_check(case_of, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "active")
+    case = case_of("Y[i,j] = A<99,99>[i,k] * A[k,j]", "A")
+    assert "threads" in build_case(case, Options(), tmp_path).code.techniques
+    assert all(checked(case, tmp_path).passed for _ in range(3))
+
+
 MATVEC = """
 for (int k = 0; k < 5; k++) {
     dX[k] = 0;

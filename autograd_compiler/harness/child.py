@@ -19,7 +19,8 @@ def call(library: str, function: str, memory: str, sizes: list[int], offsets: li
     ffi.cdef(f"int {function}({', '.join(parameters)});")
     with open(memory, "r+b") as file:
         start = ffi.from_buffer(mmap.mmap(file.fileno(), 0))
-    kernel = getattr(ffi.dlopen(library), function)
+    # Unloading the library would pull OpenMP's code from under its idle threads.
+    kernel = getattr(ffi.dlopen(library, ffi.RTLD_NOW | ffi.RTLD_NODELETE), function)
     return int(kernel(*sizes, *(start + offset for offset in offsets)))
 
 

@@ -1,0 +1,70 @@
+"""Each way of loading and storing a vector, against NumPy, at lengths that leave a remainder."""
+
+import numpy as np
+import pytest
+
+import autograd_compiler as ac
+
+N = 103
+i = np.arange(N)
+SUBSCRIPTS = ["2*i + 1", "3*i", "7*i + 2", "19*i", "400 - i", "900 - 3*i", "i // 2", "i // 3 + 5"]
+SUBSCRIPTS += ["300*(i % 2) + i // 2", "2*(i // 2) + 1 - i % 2", "i % 5", "min(i, 40)"]
+
+
+@pytest.mark.parametrize("target", ["generic", "native"])
+def test_every_pattern_of_lanes_and_its_gradient(target):
+    rng = np.random.default_rng(0)
+    x, seeds = rng.standard_normal((3, 2000)), rng.standard_normal((len(SUBSCRIPTS), 3, N))
+    names = [f"Y{n}" for n in range(len(SUBSCRIPTS))]
+    text = "".join(
+        f"{y}<3,{N}>[b,i] = X[b, {at}];" for y, at in zip(names, SUBSCRIPTS, strict=True)
+    )
+    kernel = ac.kernel(text, names, target=target).value_and_grad("X")
+    *values, dx = kernel(x.astype(np.float32), *seeds.astype(np.float32))
+    expected = np.zeros_like(x)
+    for at, value, seed in zip(SUBSCRIPTS, values, seeds, strict=True):
+        places = eval(at, {"i": i, "min": np.minimum})
+        np.testing.assert_array_equal(value, x[:, places].astype(np.float32), at)
+        np.add.at(expected, (slice(None), places), seed)
+    np.testing.assert_allclose(dx, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("channels", [2, 3, 5, 16, 21])
+def test_a_short_axis_moves_to_and_from_the_end(channels):
+    rng = np.random.default_rng(channels)
+    x, dy = rng.standard_normal((2, 1009, channels)), rng.standard_normal((2, channels, 1009))
+    y, dx = ac.kernel("Y[n,c,p] = 2 * X[n,p,c]").value_and_grad("X")(x, dy)
+    np.testing.assert_array_equal(y, 2 * x.transpose(0, 2, 1))
+    np.testing.assert_array_equal(dx, 2 * dy.transpose(0, 2, 1))
+
+
+def test_the_rows_of_a_triangle_share_a_tile():
+    rng = np.random.default_rng(1)
+    a, x, dy = (rng.standard_normal(shape) for shape in ((53, 53), (53, 37), (53, 37)))
+    kernel = ac.kernel("Y[i,k] = sum[j in 0:i+1](A[i,j] * X[j,k])")
+    y, da, dx = kernel.value_and_grad("A", "X")(a, x, dy)
+    np.testing.assert_allclose(y, np.tril(a) @ x, atol=1e-12)
+    np.testing.assert_allclose(da, np.tril(dy @ x.T), atol=1e-12)
+    np.testing.assert_allclose(dx, np.tril(a).T @ dy, atol=1e-12)
+
+
+def test_a_scan_along_the_last_axis():
+    rng = np.random.default_rng(2)
+    x, dh = rng.standard_normal((2, 211, 307))
+    kernel = ac.kernel("scan t { H[b,t] = pad(H[b,t-1], 0.0) + X[b,t]; }")
+    h, dx = kernel.value_and_grad("X")(x, dh)
+    np.testing.assert_allclose(h, x.cumsum(1), atol=1e-11)
+    np.testing.assert_allclose(dx, dh[:, ::-1].cumsum(1)[:, ::-1], atol=1e-11)
+
+
+def test_gathers_and_scatters_across_channels_that_are_far_apart():
+    rng = np.random.default_rng(3)
+    x, dy = rng.standard_normal((19, 301)), rng.standard_normal((19, 2003))
+    ids = rng.integers(300, size=2003)
+    kernel = ac.kernel("Y[c,p] = sum[a in 0:2](X[c, ids[p] + a])")
+    y, dx = kernel.value_and_grad("X")(x, ids, dy)
+    expected = np.zeros_like(x)
+    for a in (0, 1):
+        np.add.at(expected, (slice(None), ids + a), dy)
+    np.testing.assert_allclose(y, x[:, ids] + x[:, ids + 1], atol=1e-12)
+    np.testing.assert_allclose(dx, expected, atol=1e-12)
