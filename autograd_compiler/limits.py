@@ -10,6 +10,7 @@ CALL_DEPTH = 50
 RANK = 32
 INDICES = 64  # in scope at one place
 STATEMENTS = 10_000  # once every call is expanded
+CALLED_OPERATIONS = 50_000  # that the expansion of calls adds
 ELEMENTS = 2**48  # of one tensor
 INTEGER = 2**62  # the magnitude of an integer in a subscript, range or shape
 INTEGER_TERMS = 256  # in one subscript, range or size, with products multiplied out

@@ -189,3 +189,21 @@ def test_the_softplus_that_an_error_suggests_has_the_right_slope_at_zero():
 def test_a_derivative_prints_no_statement_that_nothing_reads():
     _, backward = ac.kernel("A[i] = tanh(sum[j](W<4,4>[i,j] * A[j]))").vjp()
     assert " A[i] =" not in str(backward)
+
+
+def test_a_def_of_scalars_is_used_as_a_function():
+    defs = "def square(x) -> y { y = x*x; } def f(x, s) -> y { l = log(x); y = s*square(l) + l; }"
+    both = ac.kernel(defs + "z = sum[i](select(X[i] > 0, f(X[i], i), 0))").value_and_grad()
+    z, dx = both([0, -1, np.e, np.e**2])
+    assert_allclose(z, (2 + 1) + (3 * 4 + 2))
+    assert_allclose(dx, [0, 0, (4 + 1) / np.e, (12 + 1) / np.e**2])
+
+
+def test_a_scalar_in_a_subscript():
+    assert ac.kernel("shift = 1; Y<2>[i] = X[i+shift<>]")([4, 5, 6]).tolist() == [5, 6]
+    assert ac.kernel("k = 2; Y[i] = A[i,k] * k<>")([[1, 2]]).tolist() == [6]
+
+
+def test_an_axis_that_is_no_multiple_of_a_size():
+    with pytest.raises(ac.ArgumentError, match=r"of the form M\*N, given `M=4`"):
+        ac.kernel("Y<M,N>[i,j] = X<M*N>[i*N+j]")(np.ones(6), M=4)

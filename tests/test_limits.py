@@ -42,6 +42,7 @@ PAST = {
     "indices: implicit": "Y = " + indices(limits.INDICES + 1, "X[i{}]").replace(",", "*"),
     "statements": "x = 1;" * (limits.STATEMENTS + 1),
     "statements: expanded": calls(8, 25),
+    "operations in calls": calls(4, 150).replace("[i]", ""),
     "calls": calls(500, 1),
     "elements": "Y<16777216,16777216,2>[i,j,k] = 0",
     "an integer": "Y<4>[i] = X<4>[(i * 4000000000 * 4000000000) % 4]",

@@ -19,6 +19,7 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Definition, Requirement, fresh_name
 from autograd_compiler.syntax import integers, needs
+from autograd_compiler.syntax.formulas import formula_at
 from autograd_compiler.syntax.needs import Need
 from autograd_compiler.syntax.proof import Place, confine
 from autograd_compiler.syntax.terms import (
@@ -26,6 +27,7 @@ from autograd_compiler.syntax.terms import (
     Counter,
     Element,
     Fold,
+    Formula,
     Loop,
     Operation,
     Real,
@@ -199,6 +201,8 @@ class Builder:
             case Fold(op=op, loops=loops):
                 inner = self.inside(loops)
                 return ex.Reduce(op, inner.axes(loops), inner.real(term.args[0]))
+            case Formula(callee=callee):
+                return formula_at(callee, [self.real(arg) for arg in term.args])
         assert isinstance(term, Operation)
         match term.op:
             case "select" | "pad":

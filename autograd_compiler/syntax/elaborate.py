@@ -12,6 +12,7 @@ from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.program import Program
 from autograd_compiler.syntax import integers, tree
 from autograd_compiler.syntax.assemble import assemble, find_inputs, find_outputs
+from autograd_compiler.syntax.formulas import count_operations
 from autograd_compiler.syntax.functions import FUNCTIONS
 from autograd_compiler.syntax.parse import library
 from autograd_compiler.syntax.ranges import infer_ranges
@@ -63,15 +64,17 @@ class _Frame:
         function = self.function
         sizes = {name: literals.get(name, ix.size(name)) for name in self.size_parameters(function)}
         limits.check(len(function.assignments), limits.STATEMENTS, "statements", function.span)
-        scope, blocks, statements = Scope(function, sizes), [], 0
+        scope, blocks, statements, operations = Scope(function, sizes), [], 0, 0
         for item in function.body:
             blocks.append(resolve_block(item, scope, self))
             infer_ranges(blocks[-1], scope)
             for step in blocks[-1].steps:
                 statements += 1 if isinstance(step, Assign) else len([*step.callee.definitions])
+                operations += 0 if isinstance(step, Assign) else count_operations(step.callee)
             limits.check(
                 statements, limits.STATEMENTS, "statements, with calls expanded", item.span
             )
+            limits.check(operations, limits.CALLED_OPERATIONS, "operations in calls", item.span)
         scope.unknowns.retry()
         results = find_outputs(scope, outputs)
         inputs = find_inputs(scope, order or (), is_called=bool(self.callers))

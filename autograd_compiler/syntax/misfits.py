@@ -43,7 +43,9 @@ def wrong_length(
         for name, source in causes.items()
     ]
     wanted = f"of the form {print_index(extent)}" if extent.terms else str(expected)
-    if reasons:
+    if any(sources[name] == misfit for name in sizes_in(extent)) and reasons:
+        wanted += f", given {' and '.join(dict.fromkeys(reasons))}"
+    elif reasons:
         wanted = f"{expected}, to fit {' and '.join(dict.fromkeys(reasons))}"
     shown = [*others, misfit]
     labels = [

@@ -301,7 +301,7 @@ class _Inference:
 
     def no_range(self, loop: Loop) -> ProgramError:
         name, span = loop.name, loop.span
-        hint = f"write its range: `sum[{name} in 0:N](…)`"
+        hint = f"write its range: `sum[{name} in 0:N](…)`; or, for a number to pass in, `{name}<>`"
         if output := next(iter(self.written[loop]), None):
             target = output.variable
             sizes = (_size_name(term, n) for n, term in enumerate(output.element.args))

@@ -12,6 +12,7 @@ from autograd_compiler.ir.index import Index, Size
 from autograd_compiler.ir.notation import CONSTANTS
 from autograd_compiler.ir.program import Program
 from autograd_compiler.syntax import functions, implicit, integers, tree
+from autograd_compiler.syntax.formulas import is_formula
 from autograd_compiler.syntax.scope import Scope, fixed_integer, number
 from autograd_compiler.syntax.terms import (
     Argument,
@@ -20,6 +21,7 @@ from autograd_compiler.syntax.terms import (
     Counter,
     Element,
     Fold,
+    Formula,
     Invoke,
     Loop,
     Operation,
@@ -91,8 +93,9 @@ class _Statement:
         self.source, self.block, self.final = source, block, final
         self.scope, self.defs = scope, defs
         phrases = list(tree.descend(*source.targets, source.value))
-        calls = (p for p in phrases if isinstance(p, tree.Call) and defs.find(p.name))
-        self.calls = dict.fromkeys(calls)
+        calls = [p for p in phrases if isinstance(p, tree.Call) and defs.find(p.name)]
+        self.formulas = {call: found for call in calls if (found := self.formula(call))}
+        self.calls = dict.fromkeys(call for call in calls if call not in self.formulas)
         self.leading: tuple[Term, ...] = ()  # the subscripts of each call's results
         subscripts = [arg for p in phrases if isinstance(p, Mention) for arg in p.args]
         self.index_names = {p.name for p in phrases if isinstance(p, tree.Binder)}
@@ -100,8 +103,16 @@ class _Statement:
             name for name in tree.names_in_integers(*subscripts) if not self.is_integer_scalar(name)
         )
         self.index_names.update(filter(None, map(tree.bare_name, source.targets[0].args)))
+        self.bare_subscripts = set(map(tree.bare_name, subscripts))
         self.unbound: dict[str, Loop] = {}  # those on the left, then those that are summed
         self.left: dict[str, Loop] = {block.time.name: block.time} if block.time else {}
+
+    def formula(self, call: tree.Call) -> Program | None:
+        function = self.defs.find(call.name)
+        if not function or self.defs.size_parameters(function) or len(self.source.targets) > 1:
+            return None
+        callee = self.callee(call)
+        return callee if is_formula(callee) else None
 
     def is_integer_scalar(self, name: str) -> bool:
         """After `m = argmax[k](X[k])`, `X[m]` is one element, not a sum over an index."""
@@ -185,6 +196,9 @@ class _Statement:
                 return self.fold(phrase, loops)
             case tree.Call() if phrase in self.calls:
                 return self.inner_call(phrase, trailing)
+            case tree.Call(name=op) if phrase in self.formulas:
+                args = tuple(self.term(arg, loops, trailing) for arg in phrase.args)
+                return Formula(span, args, f"{op}()", self.formulas[phrase])
             case tree.Call(name=op):
                 functions.check_call(phrase, self.defs.names())
                 if self.defs.integer_data:
@@ -214,10 +228,25 @@ class _Statement:
             if name in loops and not (trailing and self.is_tensor(name)):
                 return Counter(span, (), loops[name])
             if name in self.index_names:
+                self.check_not_scalar(mention)
                 return Counter(span, (), self.unbound.setdefault(name, Loop(name, span)))
         subscripts = tuple(self.integer(arg, loops) for arg in mention.args)
         variable = self.recurrent(mention, subscripts) or self.scope.read(mention)
         return self.element(variable, span, subscripts, trailing)
+
+    def check_not_scalar(self, index: Mention) -> None:
+        """After `shift = 1`, `X[i+shift]` would be a sum over every shift that fits."""
+        name, scalar = index.name, self.scope.current.get(index.name)
+        on_left = tree.names_in_integers(*self.source.targets[0].args)
+        if scalar and not scalar.shape and name not in {*self.bare_subscripts, *on_left}:
+            raise ProgramError(
+                f"`{name}` could be the scalar or an index",
+                [
+                    (index.span, "in a subscript, a bare name is an index"),
+                    (scalar.span, "a scalar"),
+                ],
+                f"write `{name}<>` for the scalar, or `sum[{name}](…)` for an index",
+            )
 
     def is_tensor(self, name: str) -> bool:
         return name in self.scope.current or name in self.scope.parameters or name in self.final

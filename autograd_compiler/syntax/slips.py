@@ -96,6 +96,9 @@ def _advice(found: str, previous: str, inside: str, expected: set[str]) -> str |
         "an operator is missing before it; a product needs `*`": is_operand and "STAR" in expected,
         "a statement reads `tensor[indices] = value;`": "EQUAL" in expected,
         "a value should stand here": "NUMBER" in expected,
+        "the shapes say how many steps there are, as in `scan t { H<10>[t] = … }`": (
+            found == "in" and "LBRACE" in expected
+        ),
         "write `def f(X, W) -> Y { … }` or `scan t { … }`": bool({"LBRACE", "ARROW"} & expected),
         "nothing is open for it to close": found in _BRACKETS.values() and not inside,
     }

@@ -86,6 +86,13 @@ class Operation(Term):
 
 
 @dataclass(eq=False)
+class Formula(Operation):
+    """A call of a `def` of scalars. Its `op` ends in `()`, so it is no built-in one's."""
+
+    callee: Program
+
+
+@dataclass(eq=False)
 class Fold(Term):
     op: str  # a key of `REDUCTIONS`
     loops: tuple[Loop, ...]
