@@ -214,3 +214,14 @@ def test_help_imports_nothing_heavy():
     log = subprocess.run(call, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "argparse" in imported and not imported & {"islpy", "lark", "rich", "torch", "jax"}
+
+
+def test_repeated_options_add_up(run):
+    assert run("show", "-e", MATMUL, "--grad", "A", "--grad", "B") == run(
+        "show", "-e", MATMUL, "--grad", "A,B"
+    )
+
+
+def test_a_kernel_in_place_of_a_path(run):
+    status, _, err = run("show", MATMUL)
+    assert status == 2 and "show -e TEXT" in err

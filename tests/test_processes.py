@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from python_process import run_python
 
 import autograd_compiler as ac
-from autograd_compiler.runtime.function import load_function
+from autograd_compiler.runtime.function import Function
 
 MIB = 1 << 20
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -32,7 +32,7 @@ def handwritten(body, workspace="0"):
             {body}
             return 0;
         }}"""
-    return load_function(program, source, "double")
+    return Function(program, "double", source, lambda: source)
 
 
 @pytest.fixture(scope="module")

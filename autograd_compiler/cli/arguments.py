@@ -6,6 +6,7 @@ import os
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from autograd_compiler.target import ELEMENT_BYTES, TARGET_NAMES
 
@@ -106,9 +107,10 @@ def _add_show_arguments(show: ArgumentParser) -> None:
     )
     source.add_argument("-e", dest="text", metavar="TEXT", help="a kernel's text, in place of PATH")
     derivative = show.add_mutually_exclusive_group()
-    derivative.add_argument("--grad", type=_names, metavar="A,B", help="the gradients to derive")
-    derivative.add_argument("--jvp", type=_names, metavar="A,B", help="use forward mode instead")
-    show.add_argument("--outputs", type=_names, metavar="C,D", help="with -e: the outputs")
+    names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
+    derivative.add_argument("--grad", **names, help="the gradients to derive")
+    derivative.add_argument("--jvp", **names, help="use forward mode instead")
+    show.add_argument("--outputs", **names, help="with -e: the outputs")
     show.add_argument("--dtype", choices=ELEMENT_BYTES, help="with -e: the data type")
     show.add_argument("--sizes", type=_sizes, default={}, metavar="M=8,N=4", help="bind sizes")
     show.add_argument(
@@ -131,7 +133,8 @@ def _check_show_arguments(show: ArgumentParser, arguments: Namespace) -> None:
 
 def _existing(text: str) -> Path:
     if not os.path.lexists(text):
-        raise ArgumentTypeError(f"there is no file or folder {text!r}")
+        hint = "; to show a kernel's text, use show -e TEXT" if "=" in text else ""
+        raise ArgumentTypeError(f"there is no file or folder {text!r}{hint}")
     return Path(text)
 
 

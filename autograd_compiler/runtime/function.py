@@ -86,11 +86,6 @@ def compile_function(program: Program, options: Options) -> Function:
     return Function(program, options.dtype, options, lambda: generated_source(program, options))
 
 
-def load_function(program: Program, source: str, dtype: str) -> Function:
-    """`source` is C for `program`, with the inputs and then the outputs as its parameters."""
-    return Function(program, dtype, source, lambda: source)
-
-
 @with_room
 def generated_source(program: Program, options: Options) -> str:
     from autograd_compiler.pipeline import generate  # a cache hit imports no pass
