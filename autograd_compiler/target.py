@@ -25,6 +25,7 @@ class Target:
     features: tuple[str, ...] = ()  # as `__builtin_cpu_supports` spells them
     l1_bytes: int = 32 * KIB
     l2_bytes: int = 512 * KIB
+    l3_bytes: int = 32 * KIB * KIB
     thread_cycles: int = 24_000  # the least work that repays waking the threads
 
 
@@ -62,10 +63,8 @@ def _native() -> Target:
         target = TARGETS["neon"]
     else:
         target = max(fitting, key=lambda target: target.vector_bytes)
-    caches = _data_caches()
-    return replace(
-        target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes)
-    )
+    caches = {1: target.l1_bytes, 2: target.l2_bytes, 3: target.l3_bytes} | _data_caches()
+    return replace(target, l1_bytes=caches[1], l2_bytes=caches[2], l3_bytes=caches[3])
 
 
 def _data_caches() -> dict[int, int]:

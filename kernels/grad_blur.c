@@ -68,6 +68,8 @@ AC_VECTOR_INLINE void ac_store_first_x4(float *p, ac_f32x4 v, int64_t n) {
     }
 }
 
+// dA<14,18>[i,j] = select(i < 12, dB[i,j]*0.25, 0.0) + select(1 <= i < 13, 0.5*dB[i - 1,
+// j], 0.0) + select(i >= 2, dB[i - 2, j]*0.25, 0.0);
 AC_ROUTINE int ac_do_dA(const float *__restrict dB, float *__restrict dA) {
     for (int64_t i = 0; i < 14; i++) {
         ac_f32x4 chosen0 = {0};

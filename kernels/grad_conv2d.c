@@ -164,6 +164,8 @@ AC_ROUTINE int ac_do_dY_staged2(float *__restrict dY_staged, const float *__rest
     return AC_OK;
 }
 
+// dX<2,6,10,12>[n,c,i,j] = sum[k,r,s](select(0 <= i - r < 8 && 0 <= j - s < 10, dY[n, k, i
+// - r, j - s]*F[k,c,r,s], 0.0));
 AC_ROUTINE int ac_do_dX(const float *__restrict dY_staged, const float *__restrict F,
         float *__restrict dX) {
     for (int64_t n = 0; n < 2; n++) {
@@ -259,6 +261,7 @@ AC_ROUTINE int ac_do_dY_staged2_2(const float *__restrict dY, float *__restrict 
     return AC_OK;
 }
 
+// dF<8,6,3,3>[k,c,r,s] = dY[n,k,p,q]*X[n, c, p + r, q + s];
 AC_ROUTINE int ac_do_dF_sum(const float *__restrict dY_staged2, const float *__restrict X,
         float *__restrict dF_sum) {
     for (int64_t r = 0; r < 3; r++) {

@@ -54,6 +54,7 @@ AC_VECTOR_INLINE void ac_store_x4(float *p, ac_f32x4 v) {
     *(unaligned *)p = v;
 }
 
+// dA<5,12>[i,j] = dB[12*i + j];
 AC_ROUTINE int ac_do_dA(float *__restrict dA, const float *__restrict dB) {
     for (int64_t i = 0; i < 5; i++) {
         ac_store_x4(&dA[12 * i], ac_load_x4(&dB[12 * i]));

@@ -319,6 +319,7 @@ AC_ROUTINE int ac_do_dA(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
     return AC_OK;
 }
 
+// dA[i,k] = dC[i,j]*B[k,j];
 AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block, int64_t N,
         int64_t j_block, const float *__restrict dC, const float *__restrict B_staged,
         float *__restrict dA) {
@@ -649,6 +650,7 @@ AC_ROUTINE int ac_do_dB(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
     return AC_OK;
 }
 
+// dB[k,j] = dC[i,j]*A[i,k];
 AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block, int64_t M,
         int64_t i_block, const float *__restrict dC_staged, const float *__restrict A_staged,
         float *__restrict dB) {

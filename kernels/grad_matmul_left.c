@@ -120,6 +120,7 @@ AC_ROUTINE int ac_do_B_staged(const float *__restrict B, float *__restrict B_sta
     return AC_OK;
 }
 
+// dA[i,k] = dC[i,j]*B[k,j];
 AC_ROUTINE int ac_do_dA(const float *__restrict dC, const float *__restrict B_staged,
         float *__restrict dA) {
     for (int64_t i_tile = 0; i_tile < 3; i_tile++) {

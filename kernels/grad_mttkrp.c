@@ -101,6 +101,7 @@ AC_VECTOR_INLINE void ac_transpose_x4(ac_f32x4 rows[4]) {
 
 AC_VECTOR_INLINE ac_f32x4 ac_splat_x4(float x) { return x - (ac_f32x4){0}; }
 
+// dB_part[k,l,j] = D[l,j]*C[k,j];
 AC_ROUTINE int ac_do_dB_part(float *__restrict dB_part, const float *__restrict D,
         const float *__restrict C) {
     for (int64_t k = 0; k < 10; k++) {
@@ -138,6 +139,7 @@ AC_ROUTINE int ac_do_dA_staged(const float *__restrict dA, float *__restrict dA_
     return AC_OK;
 }
 
+// dB[i,k,l] = dA[i,j]*dB_part[k,l,j];
 AC_ROUTINE int ac_do_dB_sum(const float *__restrict dA_staged, const float *__restrict dB_part,
         float *__restrict dB_sum) {
     for (int64_t l_tile = 0; l_tile < 15; l_tile++) {
@@ -225,6 +227,7 @@ AC_ROUTINE int ac_do_dB(const float *__restrict dB_sum, float *__restrict dB) {
     return AC_OK;
 }
 
+// dC_sum[k,l,j] = dA[i,j]*B[i,k,l];
 AC_ROUTINE int ac_do_dC_sum(const float *__restrict dA, const float *__restrict B,
         float *__restrict dC_sum) {
     for (int64_t l_tile = 0; l_tile < 15; l_tile++) {
@@ -280,6 +283,7 @@ AC_ROUTINE int ac_do_dC_sum(const float *__restrict dA, const float *__restrict 
     return AC_OK;
 }
 
+// dC[k,j] = dC_sum[k,l,j]*D[l,j];
 AC_ROUTINE int ac_do_dC(const float *__restrict D, const float *__restrict dC_sum,
         float *__restrict dC) {
     for (int64_t j_tile = 0; j_tile < 6; j_tile++) {
@@ -321,6 +325,7 @@ AC_ROUTINE int ac_do_dC(const float *__restrict D, const float *__restrict dC_su
     return AC_OK;
 }
 
+// dD[l,j] = dC_sum[k,l,j]*C[k,j];
 AC_ROUTINE int ac_do_dD(const float *__restrict C, const float *__restrict dC_sum,
         float *__restrict dD) {
     for (int64_t j_tile = 0; j_tile < 3; j_tile++) {

@@ -54,6 +54,7 @@ AC_VECTOR_INLINE void ac_store_x4(float *p, ac_f32x4 v) {
     *(unaligned *)p = v;
 }
 
+// dA[i,j] = dC[i,j]*B[i,j];
 AC_ROUTINE int ac_do_dA(float *__restrict dA, const float *__restrict dC,
         const float *__restrict B) {
     for (int64_t j_tile = 0; j_tile < 10; j_tile++) {

@@ -96,6 +96,7 @@ AC_VECTOR_INLINE void ac_store_x4(float *p, ac_f32x4 v) {
     *(unaligned *)p = v;
 }
 
+// dA[j,i] = dB[i,j];
 AC_ROUTINE int ac_do_dA(const float *__restrict dB, float *__restrict dA) {
     for (int64_t j_tile = 0; j_tile < 7; j_tile++) {
         for (int64_t i_tile = 0; i_tile < 5; i_tile++) {

@@ -92,7 +92,7 @@ def test_the_gradient_of_a_strided_convolution_tests_nothing_in_its_sum(stride):
     text = f"Y<3,40,{600 // stride}>[n,k,p] = {read} * F<40,24,5>[k,c,r]"
     sums = summing(schedule_of(text, with_gradients=True))
     (dx,) = [nest for nest in sums if nest.writes[0].tensor.name.startswith("dX")]
-    assert not any(isinstance(node, Constraint) for node in walk(*dx.expressions))
+    assert not any(isinstance(node, Constraint) for node in walk(dx.stores[0].value))
 
 
 @pytest.mark.parametrize(

@@ -11,19 +11,13 @@ ROUTINES = {
     "to_real": "*out = $to_real($iota() - 1000)",
     "any": "*out = $splat($any(a < 0))",
     "unaligned": "$store(edge - L - 1, a); *out = $load(edge - L - 1)",
-    "stream": "$stream(z + at, a); $stream_fence()",
+    "stream": "$stream(edge - L - 1, a); $stream(z + at, $load(edge - L - 1))",
     "load_first": "int n = b[0]; memcpy(edge - n, &a, n * sizeof(S));"
     "*out = $load_first(edge - n, n)",
     "store_first": "int n = b[0]; $store_first(edge - n, a, n); $store_first(z + at, a, n)",
     "load_where": "memcpy(edge - L + 1, &a, sizeof a - sizeof(S));"
     "*out = $load_where(edge - L + 1, b > 0)",
-    "gather": "memcpy(edge - L, &a, sizeof a);"
-    "*out = $gather(edge - 1, __builtin_convertvector(b, M), b <= 0)",
-    "reverse": "*out = $reverse(a)",
     "transpose": "if (at % (L * L) == 0) memcpy(out, x + at, L * sizeof a), $transpose(out)",
-    "fold_sums": "V rows[L]; memcpy(rows, x + at - at % (L * L), sizeof rows);"
-    "*out = $fold_sums(rows)",
-    **{op: f"*out = ${op}(a, b)" for op in ("evens", "odds", "zip_low", "zip_high")},
     **{op: f"*out = ${op}(a, b)" for op in ("fast_max", "fast_min")},
     **{op: f"*out = $splat($fold_{op}(a))" for op in ("sum", "prod", "max", "min")},
 }
@@ -69,24 +63,15 @@ def test_memory_is_touched_only_in_the_lanes_asked_for(build, run, rows):
     assert_array_equal(run("store_first", a, count), a * (lane < count))
     wanted = (b > 0) & (lane < build.lanes - 1)
     assert_array_equal(run("load_where", a, wanted), a * wanted)
-    back = b.astype(int) % (build.lanes + 2) - 2  # a negative one would reach past the edge
-    gathered = np.take_along_axis(a[:, ::-1], np.maximum(back, 0), 1) * (back >= 0)
-    assert_array_equal(run("gather", a, -back), gathered)
 
 
-def test_shuffles(build, run, rows):
-    a, b = rows
-    joined, zipped = np.hstack([a, b]), np.stack([a, b], 2).reshape(len(a), -1)
-    assert_array_equal(run("reverse", a), a[:, ::-1])
-    assert_array_equal(run("evens", a, b), joined[:, ::2])
-    assert_array_equal(run("odds", a, b), joined[:, 1::2])
-    assert_array_equal(np.hstack([run("zip_low", a, b), run("zip_high", a, b)]), zipped)
+def test_transpose(build, run, rows):
+    a, _ = rows
     assert_array_equal(run("transpose", a[: build.lanes]), a[: build.lanes].T)
 
 
 def test_folds(build, run, rows):
     a, _ = rows
-    assert_array_equal(run("fold_sums", a[: build.lanes])[0], a[: build.lanes].sum(1))
     for op, data in (("sum", a), ("prod", a % 2 * 3 - 1), ("max", a), ("min", a)):
         assert_array_equal(run(op, data)[:, 0], getattr(np, op)(data, 1))
 

@@ -22,12 +22,15 @@ class Unit:
         self._functions: list[str] = []
         self._defined: dict[tuple[str, ...], str] = {}
 
-    def define(self, hint: str, result: str, parameters: list[str], body: list[str]) -> str:
+    def define(
+        self, hint: str, note: str, result: str, parameters: list[str], body: list[str]
+    ) -> str:
         """The name of a function with this text."""
         key = (result, *parameters, *body)
         if key not in self._defined:
             self._defined[key] = name = "ac_do_" + self._names.identifier(key, hint)
-            self._functions.append(function(heading(result, name, parameters), body))
+            text = function(heading(result, name, parameters), body)
+            self._functions.append("\n".join([*comment(note), text]))
         return self._defined[key]
 
     def finish(self, line: str, body: list[str]) -> list[str]:
@@ -82,8 +85,8 @@ class Writer:
                 self._declare(variable, values)
             case loops.Assign(target, value):
                 self._assign(target, value)
-            case loops.Effect(Operation(_, (target, *_)) as operation):
-                self._note_write(target)
+            case loops.Effect(operation):
+                self._note_write(*operation.args[:1])
                 self.line(f"{spell.value(operation)};")
             case loops.Fail(status):
                 self.may_fail = True
@@ -104,8 +107,8 @@ class Writer:
                         self.block(otherwise)
             case loops.For(axis, body, parallel):
                 self._parallel(axis, body, parallel) if parallel else self._serial(axis, body)
-            case loops.Routine(name, body):
-                run, may_fail = self._outline(name, body, leaf=True)
+            case loops.Routine(name, body, note):
+                run, may_fail = self._outline(name, body, note, leaf=True)
                 self.line(f"if ((status = {run})) return status;" if may_fail else f"{run};")
 
     def _name(self, declaration: loops.Declare | loops.Allocate) -> str:
@@ -134,7 +137,7 @@ class Writer:
         else:
             self.line(f"{left} = {self.spell.value(value)};")
 
-    def _note_write(self, target: Value) -> None:
+    def _note_write(self, target: Value | None = None) -> None:
         if isinstance(target, Cell):
             self.written.add(self.spell.buffer(target.buffer))
 
@@ -156,7 +159,7 @@ class Writer:
         self.context |= {"threads", "status"}
         self.line(f"AC_PARALLEL({self.spell.index(axis.stop)} >= {fewest})")
         with self._loop(axis):
-            run, may_fail = self._outline("task", body, leaf=False)
+            run, may_fail = self._outline("task", body, "", leaf=False)
             if may_fail:
                 self.line(f"int failure = {run};")
                 self.line("if (failure > status) status = failure;")
@@ -164,7 +167,7 @@ class Writer:
                 self.line(f"{run};")
         self.line("if (status) return status;")
 
-    def _outline(self, hint: str, body: Block, leaf: bool) -> tuple[str, bool]:
+    def _outline(self, hint: str, body: Block, note: str, leaf: bool) -> tuple[str, bool]:
         """Makes a function of the block. Gives the call, and whether it may fail."""
         inner = Writer(self.unit, self.spell.names.copy() if leaf else self.spell.names)
         inner.spell.ranges = self.spell.ranges
@@ -188,7 +191,6 @@ class Writer:
         self.written |= inner.written
         self.context |= inner.context - {"status"} | ({"status"} if inner.may_fail else set())
         self.may_fail |= inner.may_fail
-        name = self.unit.define(
-            hint, "AC_ROUTINE int" if leaf else "static int", parameters, inner.body()
-        )
+        result = "AC_ROUTINE int" if leaf else "static int"
+        name = self.unit.define(hint, note, result, parameters, inner.body())
         return call(name, *arguments), inner.may_fail

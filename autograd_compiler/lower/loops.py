@@ -117,9 +117,9 @@ class Assign:
 
 @dataclass(frozen=True)
 class Effect:
-    """An operation that changes its first argument."""
+    """An operation that changes its first argument, if it has one."""
 
-    operation: Value
+    operation: Operation
 
 
 @dataclass(frozen=True)
@@ -160,6 +160,7 @@ class Routine:
 
     name: str
     body: Block
+    comment: str
 
 
 Statement = Declare | Assign | Effect | For | If | Fail | Comment | Allocate | Routine

@@ -35,6 +35,7 @@ from autograd_compiler.schedule.lanes import (
     is_compact,
     windows,
 )
+from autograd_compiler.schedule.plan import storage
 
 
 class Memory:
@@ -43,6 +44,7 @@ class Memory:
     def __init__(self, scope: Scope, buffer: Tensor, count: Index) -> None:
         self.scope, self.buffer, self.count = scope, buffer, count
         self.lanes = scope.tile.lanes
+        self.whole_store = "stream" if storage(buffer) in scope.streamed else "store"
         self.type = Type(Kind.REAL, self.lanes)
 
     def load_where(self, offset: Index, mask: Value) -> Value | None:
@@ -110,7 +112,7 @@ class Memory:
         if reduction:
             vector = combine(reduction, self._contiguous(first, count), vector)
         if count.value == self.lanes:
-            call = self._call("store", Cell(self.buffer, first), vector)
+            call = self._call(self.whole_store, Cell(self.buffer, first), vector)
         else:
             call = self._call("store_first", Cell(self.buffer, first), vector, Integer(count))
         self.scope.emit(Effect(call))
@@ -163,7 +165,7 @@ class Memory:
             first + step * var(LANE): Element(square, first - start, self.type) for first in run
         }
 
-    def _call(self, op: str, *args: Value) -> Value:
+    def _call(self, op: str, *args: Value) -> Operation:
         return Operation(op, args, self.type)
 
 

@@ -23,7 +23,7 @@ from autograd_compiler.lower.loops import (
     Variable,
 )
 from autograd_compiler.schedule.lanes import LANE
-from autograd_compiler.schedule.plan import Tile
+from autograd_compiler.schedule.plan import Storage, Tile
 from autograd_compiler.status import Status
 
 
@@ -64,6 +64,7 @@ def group_by(points: Iterable[Point], key: Callable[[Point], Any]) -> dict[Any, 
 class Scope:
     def __init__(self, tile: Tile, ranges: Ranges, dtype: str, names: dict[str, int]) -> None:
         self.tile, self.dtype, self._names = tile, dtype, names
+        self.streamed: frozenset[Storage] = frozenset()
         self.block: list[Statement] = []
         self.known: dict[Hashable, Any] = {}  # what this block and those around it have computed
         self.counters = {**ranges, LANE: Axis(LANE, ZERO, constant(tile.lanes))}

@@ -15,16 +15,19 @@ from autograd_compiler.lower.accumulators import combine
 from autograd_compiler.lower.arithmetic import operate, real, spread, truth
 from autograd_compiler.lower.loops import (
     INTEGER,
+    REAL,
     Allocate,
     Assign,
     Block,
     Cell,
     Comment,
     Declare,
+    Effect,
     Element,
     For,
     If,
     Integer,
+    Operation,
     Procedure,
     Routine,
     Statement,
@@ -47,6 +50,9 @@ from autograd_compiler.status import Status
 def lower(schedule: Schedule, dtype: str) -> Procedure:
     lowering = _Lowering(schedule, dtype)
     body = lowering.block(schedule.steps, schedule.tensors, {})
+    if schedule.streamed:
+        fence = Effect(Operation("stream_fence", (), REAL))
+        body = [*body, Routine("fence", [fence], "Lets other threads see what was streamed.")]
     return Procedure(body, lowering.workspace.shared_bytes, lowering.workspace.private_bytes)
 
 
@@ -70,7 +76,7 @@ def lower_requirements(program: Program) -> Block:
 
 class _Lowering:
     def __init__(self, schedule: Schedule, dtype: str) -> None:
-        self.dtype = dtype
+        self.dtype, self.streamed = dtype, schedule.streamed
         self.workspace = plan_workspace(schedule, dtype)
         self.names: dict[str, int] = {}
 
@@ -116,6 +122,7 @@ class _Lowering:
     def nest(self, nest: Nest, ranges: Ranges) -> Block:
         apart = nest.tile.vector is not None or bool(ranges)
         scope = Scope(nest.tile, ranges, self.dtype, {} if apart else self.names)
+        scope.streamed = self.streamed
         evaluator = Evaluator(scope, {**ranges, **nest.ranges}, nest.in_range)
         for points in tiles(scope, nest.axes, [Point()], evaluator.index):
             if nest.guard is TRUE:
@@ -126,7 +133,7 @@ class _Lowering:
                     _store_all(evaluator, nest.stores, points)
         body = share_values(scope.block, scope.fresh)
         if apart and body:
-            body = [Routine(nest.stores[0].target.tensor.name, body)]
+            body = [Routine(nest.stores[0].target.tensor.name, body, nest.comment)]
         return [Comment(nest.comment), *body] if nest.comment else body
 
 

@@ -134,6 +134,7 @@ class Schedule:
     steps: tuple[Step, ...]
     tensors: tuple[Tensor, ...]  # the temporaries that no loop owns
     techniques: frozenset[str] = frozenset()
+    streamed: frozenset[Storage] = frozenset()  # the results to write past the caches
 
 
 def every_element(tensor: Tensor) -> tuple[tuple[Axis, ...], Read]:

@@ -12,6 +12,7 @@ from autograd_compiler.ir.expr import TRUE, Apply, Const, Constraint, Expr, Inde
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.node import Node
 from autograd_compiler.ir.ops import OPS
+from autograd_compiler.schedule.estimates import Estimates
 from autograd_compiler.schedule.facts import LAZY_OPS, SEARCHES, is_regular, outer_reductions
 from autograd_compiler.schedule.padding import Padded, as_padded
 from autograd_compiler.schedule.plan import Nest
@@ -19,7 +20,6 @@ from autograd_compiler.schedule.site import Site
 
 Region = tuple[str, ...]  # the indices whose loops are around something, outermost first
 Guards = tuple[Expr, ...]
-_UNKNOWN = 1 << 20  # the slope of a subscript that comes from data
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Profile:
     def __init__(self, nest: Nest, site: Site) -> None:
         self.nest, self.site = nest, site
         self.ranges = {**site.ranges, **nest.ranges}
+        self.estimate = Estimates(site.tuning.sizes, self.ranges)
         self.extents = {name: max(1, self.estimate(a.extent)) for name, a in nest.ranges.items()}
         self.own: Region = tuple(axis.name for axis in nest.axes)
         self.colliding = colliding(nest)
@@ -150,44 +151,8 @@ class Profile:
     def points(self, names: Iterable[str]) -> int:
         return prod(self.extents[name] for name in names)
 
-    def estimate(self, index: Index, upper: bool = True) -> int:
-        """A typical largest (or smallest) value."""
-        return index.offset + sum(n * self._estimate(a, upper == (n > 0)) for a, n in index.terms)
-
-    def _estimate(self, atom: ix.Atom, upper: bool) -> int:
-        match atom:
-            case ix.Size(name):
-                return self.site.tuning.sizes[name]
-            case ix.Var(name):
-                axis = self.ranges[name]
-                return self.estimate(axis.stop - 1 if upper else axis.start, upper)
-            case ix.Quotient(dividend, divisor):
-                return self.estimate(dividend, upper) // max(1, self.estimate(divisor))
-            case ix.Remainder(_, extent) | ix.Checked(_, extent):
-                return self.estimate(extent) - 1 if upper else 0
-            case ix.Product(factors):
-                return prod(self._estimate(factor, upper) for factor in factors)
-            case ix.Extreme(op, left, right):
-                sides = self.estimate(left, upper), self.estimate(right, upper)
-                return min(sides) if op == "min" else max(sides)
-        return 16 if upper else 0
-
     def _slopes(self, index: Index) -> dict[str, float]:
-        slopes: dict[str, float] = {}
-        for atom, n in index.terms:
-            for name in sorted(atom.free & self.extents.keys()):
-                slopes[name] = slopes.get(name, 0) + abs(n) * self._slope(atom, name)
-        return slopes
-
-    def _slope(self, atom: ix.Atom, name: str) -> float:
-        match atom:
-            case ix.Quotient(dividend, divisor):
-                return self._slopes(dividend).get(name, 1) / max(1, self.estimate(divisor))
-            case ix.Remainder(inner, _) | ix.Checked(inner, _):
-                return self._slopes(inner).get(name, 1)
-            case ix.Product(factors):
-                return prod(self._estimate(f, True) for f in factors if name not in f.free)
-        return _UNKNOWN if isinstance(atom, ix.Lookup) else 1
+        return {n: self.estimate.slope(index, n) for n in sorted(index.free & self.extents.keys())}
 
     def _access(
         self, read: Read, region: Region, padded: Padded | None = None, guards: Guards = ()

@@ -22,10 +22,10 @@ class Tuning:
     target: Target
     dtype: str
     sizes: dict[str, int]  # a typical value for each run-time size
+    vast: frozenset[Storage]  # the temporaries that dwarf every argument
     random: Random | None
     techniques: set[str] = field(default_factory=set)
     names: dict[str, int] = field(default_factory=dict)
-    vast: frozenset[Storage] = frozenset()  # temporaries that dwarf every argument
 
     @property
     def element_bytes(self) -> int:

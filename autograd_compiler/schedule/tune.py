@@ -33,6 +33,7 @@ from autograd_compiler.schedule.results import stage_result
 from autograd_compiler.schedule.siblings import merge_siblings
 from autograd_compiler.schedule.single import schedule_nests
 from autograd_compiler.schedule.site import Site, Tuning
+from autograd_compiler.schedule.streaming import streamed_results
 from autograd_compiler.schedule.time_major import put_time_first
 
 TYPICAL_ELEMENTS = 1 << 20  # of a tensor whose sizes are unknown
@@ -43,13 +44,14 @@ def tuned_schedule(program: Program, options: Options) -> Schedule:
     plain = put_time_first(narrow_positions(plain_schedule(program)), program.outputs)
     random = None if options.seed is None else Random(options.seed)
     sizes = _typical_sizes(program, plain) | dict(options.estimates)
-    site = Site(Tuning(options.target, options.dtype, sizes, random, set(plain.techniques)))
-    site.tuning.vast = frozenset(
-        map(storage, filter(Model(program, options.estimates).is_vast, plain.tensors))
-    )
+    vast = map(storage, filter(Model(program, options.estimates).is_vast, plain.tensors))
+    tuning = Tuning(options.target, options.dtype, sizes, frozenset(vast), random)
+    site = Site(tuning)
     site.tensors = {storage(tensor): tensor for tensor in plain.tensors}
     _schedule(site, merge_siblings(plain.steps))
-    return Schedule((*site.steps,), (*site.tensors.values(),), frozenset(site.tuning.techniques))
+    streamed = streamed_results(site.steps, program, tuning)
+    techniques = plain.techniques.union(tuning.techniques, ["streaming"] if streamed else [])
+    return Schedule((*site.steps,), (*site.tensors.values(),), techniques, streamed)
 
 
 def _schedule(site: Site, steps: Sequence[Step]) -> None:
@@ -94,10 +96,7 @@ def _typical_sizes(program: Program, plain: Schedule) -> dict[str, int]:
     for nest in nests(plain.steps):
         own = {axis.name for axis in nest.axes}
         for subscript in (subscript for read in nest.reads for subscript in read.subscripts):
-            window = (
-                sorted(subscript.free & nest.ranges.keys() - own) if subscript.free & own else []
-            )
-            for name in window:
+            for name in subscript.free & nest.ranges.keys() - own if subscript.free & own else ():
                 if isinstance(size := nest.ranges[name].stop.atom, Size):
                     sizes[size.name] = TYPICAL_TAPS
     return sizes

@@ -272,7 +272,7 @@ class Trial:
     def options(self, program, tuned):
         target = target_named(self.dice.choice(self.toolchain.targets) if tuned else "generic")
         if tuned and self.dice.random() < 0.6:
-            target = replace(target, l1_bytes=1024, l2_bytes=4096, thread_cycles=0)
+            target = replace(target, l1_bytes=1024, l2_bytes=4096, l3_bytes=8192, thread_cycles=0)
         seed = self.dice.randrange(1000) if tuned and self.dice.random() < 0.4 else None
         runs_here = set(target.features) <= set(target_named("native").features)
         portable = self.toolchain.portable or not runs_here

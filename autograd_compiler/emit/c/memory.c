@@ -71,41 +71,15 @@ $inline void @($scalar *p, $real v, int64_t n) {
     }
 }
 
-//: gather | avx512
-$inline $real @(const $scalar *p, $mask offsets, $mask where) {
-    $real v = {0};
-    uint16_t bits = @mask_bits(where);
-    __asm__("vgather$d$p (%2,%3,%c4), %0%{%1%}"
-            : "+&v"(v), "+Yk"(bits)
-            : "r"(p), "v"(offsets), "i"(sizeof *p)
-            : "memory");
-    return v;
-}
-
-//: gather | avx2
-$inline $real @(const $scalar *p, $mask offsets, $mask where) {
-    $real v = {0};
-    __asm__("vgather$d$p %1, (%2,%3,%c4), %0"
-            : "+&x"(v), "+&x"(where)
-            : "r"(p), "x"(offsets), "i"(sizeof *p)
-            : "memory");
-    return v;
-}
-
-//: gather
-$inline $real @(const $scalar *p, $mask offsets, $mask where) {
-    return ($real){[[ where[i] ? p[offsets[i]] : 0 ]]};
-}
-
 //: stream | avx2 avx512
-// Writes past the caches, to an aligned address. Other threads see it after `stream_fence`.
-$inline void @($scalar *p, $real v) { __asm__("vmovntps %1, %0" : "=m"(*($real *)p) : "v"(v)); }
+// Writes past the caches, where the address allows. Other threads see it after a barrier or fence.
+$inline void @($scalar *p, $real v) {
+    if ((uintptr_t)p % sizeof v) @store(p, v);
+    else __asm__("vmovntps %1, %0" : "=m"(*($real *)p) : "v"(v));
+}
 
 //: stream
 $inline void @($scalar *p, $real v) { @store(p, v); }
 
-//: stream_fence | avx2 avx512
-$inline void @(void) { __asm__ volatile("sfence" ::: "memory"); }
-
 //: stream_fence
-$inline void @(void) {}
+static inline void @(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }

@@ -1,7 +1,7 @@
-// Moving numbers between lanes: interleaving, transposing, and folding a vector into one number.
+// Moving numbers between lanes: shuffling, transposing, and folding a vector into one number.
 //
 // A shuffle that stays within each 16 bytes is cheap, and so is one that moves whole 16-byte
-// blocks, so transposes and sums of rows are made of those two kinds alone.
+// blocks, so transposes are made of those two kinds alone.
 
 //: shuffle
 #ifdef __clang__
@@ -12,23 +12,6 @@
 
 //: block
 enum { @ = 16 / sizeof($scalar) }; // lanes in 16 bytes
-
-//: reverse
-$inline $real @($real v) { return @shuffle(v, v, [[ $lanes - 1 - i ]]); }
-
-//: evens
-$inline $real @($real a, $real b) { return @shuffle(a, b, [[ 2 * i ]]); }
-
-//: odds
-$inline $real @($real a, $real b) { return @shuffle(a, b, [[ 2 * i + 1 ]]); }
-
-//: zip_low
-$inline $real @($real a, $real b) { return @shuffle(a, b, [[ i / 2 + i % 2 * $lanes ]]); }
-
-//: zip_high
-$inline $real @($real a, $real b) {
-    return @shuffle(a, b, [[ ($lanes + i) / 2 + i % 2 * $lanes ]]);
-}
 
 //: even_lane
 #define @(i) (i - i % @block + 2 * i % @block + 2 * (i % @block) / @block * $lanes)
@@ -66,23 +49,6 @@ $inline void @($real rows[$lanes]) {
             @deal_blocks(row[0], row[bit], row, row + bit);
         }
     }
-}
-
-//: fold_sums
-// Lane i is the sum of rows[i]: a transpose that adds its evens to its odds as it goes.
-$inline $real @(const $real rows[$lanes]) {
-    $real sums[2 * $lanes - 1], even, odd;
-#pragma GCC unroll 16
-    for (int row = 0; row < $lanes; row++) sums[row] = rows[row];
-#pragma GCC unroll 16
-    for (int pair = 0; pair < $lanes - 1; pair++) {
-        if (pair < $lanes - $lanes / @block)
-            @deal_lanes(sums[2 * pair], sums[2 * pair + 1], &even, &odd);
-        else
-            @deal_blocks(sums[2 * pair], sums[2 * pair + 1], &even, &odd);
-        sums[$lanes + pair] = even + odd;
-    }
-    return sums[2 * $lanes - 2];
 }
 
 //: fold
