@@ -19,14 +19,15 @@ _KEYWORDS = """
 """
 KEYWORDS = frozenset(_KEYWORDS.split())  # of C and C++
 
+_START = re.compile(r"(?!(ac|AC|omp)_)[A-Za-z]")
 # The names that generated code uses, then the families of macros in the C library's headers.
 _TAKEN = re.compile(
-    r"""(ac|AC|omp)_.* | .*_t | malloc | free
+    r""".*_t | malloc | free
     | workspace | bytes | needed | threads | status | failure | shared | each | stack
     | [A-Z][A-Z0-9]*_[A-Z0-9]{2}[A-Z0-9_]*[a-z0-9]* | M_E\w* | [A-Z]_[A-Z] | L_\w+ | P_tmpdir
     | NAN | SNAN\w* | INFINITY | HUGE | NULL | EOF | BUFSIZ | MAXFLOAT | NFDBITS | NZERO
     | E[A-Z]{3,} | E2BIG | W[A-Z]{5,} | DOMAIN | SING | OVERFLOW | UNDERFLOW | [TP]LOSS
-    | errno | math_errhandling | std(in|out|err)? | linux | unix | i386""",
+    | I | complex | errno | math_errhandling | std(in|out|err)? | linux | unix | i386""",
     re.VERBOSE,
 )
 
@@ -41,8 +42,8 @@ class Names:
         if key not in self._given:
             numbered = re.sub(r"(?<=\D)['#](?=\d+$)", "", wanted)
             name = re.sub(r"[\W_]+", "_", numbered, flags=re.ASCII).strip("_")
-            if not name[:1].isalpha() or _TAKEN.fullmatch(name):
-                name = f"v_{name}_"
+            name = name if _START.match(name) else f"v_{name}"
+            name += "_" * bool(_TAKEN.fullmatch(name))
             self._given[key] = name = fresh_name(name, self._taken)
             self._taken.add(name)
         return self._given[key]

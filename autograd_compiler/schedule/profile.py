@@ -22,7 +22,7 @@ Region = tuple[str, ...]  # the indices whose loops are around something, outerm
 Guards = tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dimension:
     slopes: dict[str, float]  # how far the subscript moves for a step of each index
     reaches: dict[str, int]  # the furthest that it moves, for an index that wraps around

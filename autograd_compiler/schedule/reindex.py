@@ -13,6 +13,7 @@ from autograd_compiler.ir.expr import Axis, Constraint, Expr, Read, Reduce
 from autograd_compiler.ir.index import ONE, ZERO, Index, var
 from autograd_compiler.ir.mutator import Mutator, Replace, substitute_index
 from autograd_compiler.ir.node import Node, walk
+from autograd_compiler.ir.program import fresh_name
 from autograd_compiler.schedule.facts import SEARCHES, guard_of
 from autograd_compiler.schedule.plan import Nest, rewrite_nest
 
@@ -118,6 +119,28 @@ def _used_outside(node: Node, reads: Mapping[Expr, Expr], names: set[str], seen:
     if isinstance(node, ix.Var):
         return node.name in names
     return any(_used_outside(child, reads, names, seen) for child in node.children)
+
+
+def split_quotients(nest: Nest, around: Ranges) -> Nest:
+    """Runs `X[i//16, i%16]` as `X[a,b]` over two axes, where 16 divides the extent."""
+    if any(store.reduction for store in nest.stores):
+        return nest  # the two indices would share a subscript of the target, as a scatter's do
+    for _ in nest.ranges:
+        divisions = (
+            n for n in walk(*nest.expressions) if isinstance(n, ix.Quotient | ix.Remainder)
+        )
+        for name, by in ((n.dividend.bare, n.divisor.value or 0) for n in divisions):
+            axis = nest.ranges.get(name or "")
+            whole = axis and by > 1 and axis.start is ZERO and axis.stop % by is ZERO
+            if axis and whole and axis.name not in searched(nest):
+                rows = Axis(fresh_name(f"{name}'row", nest.ranges), ZERO, axis.stop // by)
+                value, row = (
+                    var(rows.name) * by + var(axis.name),
+                    axis.replace(stop=ix.constant(by)),
+                )
+                nest = tighten(reindex(nest, {axis.name: value}, {axis.name: [rows, row]}), around)
+                break
+    return nest
 
 
 def split_residues(nest: Nest, around: Ranges) -> tuple[Nest, dict[str, int]]:

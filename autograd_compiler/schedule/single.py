@@ -23,7 +23,7 @@ from autograd_compiler.schedule.plan import (
     rewrite_nest,
 )
 from autograd_compiler.schedule.profile import Profile
-from autograd_compiler.schedule.reindex import normalise, split_residues
+from autograd_compiler.schedule.reindex import normalise, split_quotients, split_residues
 from autograd_compiler.schedule.results import stage_result
 from autograd_compiler.schedule.site import Site
 from autograd_compiler.schedule.staging import ScheduleNest, stage_operands, with_far_operands
@@ -78,7 +78,12 @@ def _is_finite(site: Site, read: Read) -> Expr:
 def _schedule(site: Site, nest: Nest) -> None:
     dense, periods = split_residues(nest, site.ranges)
     profile = Profile(dense, site)
-    choice = with_far_operands(profile, choose_tile(profile))
+    choice = choose_tile(profile)
+    if not periods and (split := split_quotients(nest, site.ranges)) is not nest:
+        other = choose_tile(other_profile := Profile(split, site))
+        if other.cycles < choice.cycles:
+            nest, dense, profile, choice = split, split, other_profile, other
+    choice = with_far_operands(profile, choice)
     profile = profile if dense is nest else Profile(nest, site)
     blocking = Blocking(profile, choice, periods)
     sizes, chunks = blocking.cut_sizes, blocking.chunks()

@@ -20,15 +20,10 @@ MOST_PARTIAL_LINES = 4  # that a tile may leave waiting for their other halves
 
 def streamed_results(steps: Sequence[Step], program: Program, tuning: Tuning) -> frozenset[Storage]:
     def size(tensor: Tensor) -> int:
-        return (
-            prod(value_at(extent, tuning.sizes) for extent in tensor.shape) * tuning.element_bytes
-        )
+        return prod(map(Estimates(tuning.sizes, {}), tensor.shape)) * tuning.element_bytes
 
-    cache = tuning.target.l3_bytes * tuning.noise()
-    if (
-        not tuning.target.features
-        or sum(map(size, program.inputs + program.outputs)) < 0.75 * cache
-    ):
+    cache, moved = tuning.target.l3_bytes * tuning.noise(), program.inputs + program.outputs
+    if not tuning.target.features or sum(map(size, moved)) < 0.75 * cache:
         return frozenset()
     chosen = {storage(t) for t in program.outputs if not t.version and size(t) > cache / 16}
     for nest in nests(steps):

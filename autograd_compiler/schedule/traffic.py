@@ -154,6 +154,8 @@ class Traffic:
             return route
         staged = INSTRUCTION
         if along and self.vector:
+            if not self.is_patterned(access.read.subscripts[access.dimensions.index(along)]):
+                return route
             slope = along.slopes[self.vector]
             staged *= 2 * ceil(slope) if slope != 1 or len(along.slopes) > 1 else 1
         staging = self.copy_cycles(access, transposed) * self.tuning.noise()
