@@ -126,19 +126,15 @@ def split_quotients(nest: Nest, around: Ranges) -> Nest:
     if any(store.reduction for store in nest.stores):
         return nest  # the two indices would share a subscript of the target, as a scatter's do
     for _ in nest.ranges:
-        divisions = (
-            n for n in walk(*nest.expressions) if isinstance(n, ix.Quotient | ix.Remainder)
-        )
-        for name, by in ((n.dividend.bare, n.divisor.value or 0) for n in divisions):
-            axis = nest.ranges.get(name or "")
-            whole = axis and by > 1 and axis.start is ZERO and axis.stop % by is ZERO
+        nodes = walk(*nest.expressions)
+        for division in (node for node in nodes if isinstance(node, ix.Quotient | ix.Remainder)):
+            axis, by = nest.ranges.get(division.dividend.bare or ""), division.divisor
+            whole = axis and (by.value or 0) > 1 and axis.start is axis.stop % by is ZERO
             if axis and whole and axis.name not in searched(nest):
-                rows = Axis(fresh_name(f"{name}'row", nest.ranges), ZERO, axis.stop // by)
-                value, row = (
-                    var(rows.name) * by + var(axis.name),
-                    axis.replace(stop=ix.constant(by)),
-                )
-                nest = tighten(reindex(nest, {axis.name: value}, {axis.name: [rows, row]}), around)
+                rows = Axis(fresh_name(f"{axis.name}'row", nest.ranges), ZERO, axis.stop // by)
+                value = {axis.name: var(rows.name) * by + var(axis.name)}
+                nest = reindex(nest, value, {axis.name: [rows, axis.replace(stop=by)]})
+                nest = tighten(nest, around)
                 break
     return nest
 

@@ -11,6 +11,7 @@ from math import prod
 
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.program import Program
+from autograd_compiler.schedule.estimates import Estimates
 from autograd_compiler.schedule.plan import Step, Storage, nests, storage
 from autograd_compiler.schedule.site import Tuning
 from autograd_compiler.target import CACHE_LINE
