@@ -18,7 +18,7 @@ from autograd_compiler.ir.program import Definition, Program
 from autograd_compiler.passes.dataflow import paired_extremes
 from autograd_compiler.passes.guards import peel
 from autograd_compiler.passes.scope import Scope, evaluations, scope_of
-from autograd_compiler.passes.terms import contains, divides, is_positional
+from autograd_compiler.passes.terms import contains, is_positional
 
 # An unknown size that only ever leads a shape counts rows, and is taken to be the larger.
 NOMINAL_ROWS, NOMINAL_SIZE = 1024, 64
@@ -127,10 +127,11 @@ class Model:
         return sum(costs.values())
 
     def _addressing(self, node: Expr, scope: Scope) -> float:
-        """The divisions in a read's subscripts. Those of short loops' indices unroll away."""
-        if not isinstance(node, Read) or not divides(node):
+        """The divisions and clamps in subscripts. Those of short loops' indices unroll away."""
+        kinds = ix.Quotient, ix.Remainder, ix.Extreme
+        if not isinstance(node, Read) or not contains(node, *kinds):
             return 0
-        atoms = (n for n in walk(*node.subscripts) if isinstance(n, ix.Quotient | ix.Remainder))
+        atoms = (n for n in walk(*node.subscripts) if isinstance(n, kinds))
         return INDEX_DIVISION * sum(self.box(atom.free, scope) > UNROLLED for atom in atoms)
 
     def _length(self, axis: Axis, middles: dict[str, float]) -> float:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import TypeGuard
 
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
@@ -204,3 +205,7 @@ def is_scatter(value: Expr) -> bool:
         return False
     summed = {axis.name for axis in value.axes}
     return any(scatter_index(guard, summed, value.free) for guard in peel(value.body)[0])
+
+
+def is_gathered_sum(value: Expr) -> TypeGuard[ex.Reduce]:
+    return isinstance(value, ex.Reduce) and value.op == "sum" and not is_scatter(value)

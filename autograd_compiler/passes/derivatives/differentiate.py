@@ -22,6 +22,7 @@ from autograd_compiler.ir.program import Definition, Program, Scan, Statement, f
 from autograd_compiler.passes.build import Names, define_total
 from autograd_compiler.passes.dataflow import finish, readers_of
 from autograd_compiler.passes.derivatives.linear import (
+    MOST_TERMS,
     Change,
     active_tensors,
     as_weighted_sum,
@@ -31,10 +32,13 @@ from autograd_compiler.passes.derivatives.linear import (
     varying_nodes,
 )
 from autograd_compiler.passes.derivatives.outline import Forms, outline
-from autograd_compiler.passes.guards import Guards, guarded, is_arithmetic
+from autograd_compiler.passes.guards import Guards, guarded, is_arithmetic, peel, unit_indices
 from autograd_compiler.passes.solver.solve import solve_sum
 from autograd_compiler.passes.solver.summation import Summation
-from autograd_compiler.passes.terms import contains, tensors_read, total
+from autograd_compiler.passes.terms import contains, printed_length, tensors_read, total
+
+SPARSE_AXIS = 8  # along a shorter one, dense work on vectors beats picking the one element
+LONGEST_SPARSE_TERM = 64  # each definition that a term passes makes it longer
 
 
 def gradient(
@@ -92,8 +96,11 @@ class _Backward:
             self._visit_scan(statement, definitions)
         elif definitions:
             (definition,) = definitions
-            seed = self._stored(definition, *self._named_terms(definition.tensor))
-            self._hand_down(definition, seed)
+            indices, terms = self._named_terms(definition.tensor)
+            if _are_sparse(terms, dict(zip(indices, definition.tensor.shape, strict=True))):
+                self._hand_down(definition, *(_at(definition, indices, term) for term in terms))
+            else:
+                self._hand_down(definition, self._stored(definition, indices, terms))
 
     def _visit_scan(self, scan: Scan, definitions: list[Definition]) -> None:
         gradients = {d: self._gradient_tensor(d.tensor) for d in definitions}
@@ -137,15 +144,44 @@ class _Backward:
             tensor = self._gradient_tensor(definition.tensor)
             self.statements += define_total(tensor, indices, terms, self.names)
             value = tensor[map(ix.var, indices)]
-        return substitute(value, dict(zip(indices, definition.element.subscripts, strict=True)))
+        return _at(definition, indices, value)
 
-    def _hand_down(self, definition: Definition, seed: Expr) -> None:
+    def _hand_down(self, definition: Definition, *seeds: Expr) -> None:
         body = self.forms.get(definition.tensor, definition.body)
-        change = Change().add(seed)
+        change = Change()
+        for seed in seeds:
+            change.add(seed)
         for tensor, share in _shares(
             body, definition.element, change, definition.axes, self.active
         ):
             self.shares.setdefault(tensor, []).append(share)
+
+
+def _at(definition: Definition, indices: tuple[str, ...], value: Expr) -> Expr:
+    """A value that is written with `indices`, in terms of the definition's own."""
+    return substitute(value, dict(zip(indices, definition.element.subscripts, strict=True)))
+
+
+def _are_sparse(terms: list[Expr], extents: dict[str, Index]) -> bool:
+    """Whether each term is 0 but for one element of an axis, as the gradient of a `max` is.
+
+    Such a gradient is handed down as it is and never stored, so a nearest-neighbour loss visits
+    one distance for each point, not every pair.
+    """
+    long = {name for name, n in extents.items() if n.value is None or n.value >= SPARSE_AXIS}
+
+    def picks_one(guard: Expr) -> bool:
+        if not isinstance(guard, ex.Constraint) or not guard.equality:
+            return False
+        is_found = contains(guard, ix.Lookup) and not contains(guard, ix.Checked)
+        return is_found and not long.isdisjoint(unit_indices(guard.index))
+
+    return 0 < len(terms) <= MOST_TERMS and all(
+        not contains(term, Reduce)
+        and printed_length(term) <= LONGEST_SPARSE_TERM
+        and any(map(picks_one, peel(term)[0]))
+        for term in terms
+    )
 
 
 def _shares(

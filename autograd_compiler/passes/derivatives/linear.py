@@ -14,7 +14,7 @@ from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Program
 from autograd_compiler.ir.sets import any_of, negate
 from autograd_compiler.passes.dataflow import reachable
-from autograd_compiler.passes.guards import Guards, apart, guarded, is_arithmetic, peel
+from autograd_compiler.passes.guards import Guards, apart, guarded, peel
 from autograd_compiler.passes.terms import total
 
 MOST_TERMS = 4  # more are merged into one, or shared subexpressions would multiply them
@@ -40,11 +40,10 @@ class Change:
         return self
 
     def terms(self) -> list[tuple[Guards, Expr]]:
-        """The terms, with the two branches of a test on data joined into one `select` again."""
+        """The terms, with the two branches of a test joined into one `select` again."""
         terms: dict[Guards, list[Expr]] = {}
         for guards, values in self._terms.items():
-            on_data = guards and not is_arithmetic(guards[-1])
-            other = (*guards[:-1], negate(guards[-1])) if on_data else None
+            other = (*guards[:-1], negate(guards[-1])) if guards else None
             if other and other in terms:
                 branches = {guards[-1]: total(values), other[-1]: total(terms.pop(other))}
                 holds, fails = sorted(branches, key=lambda test: len(test.children) == 1)  # `!c`

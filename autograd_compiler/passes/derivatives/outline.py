@@ -41,6 +41,7 @@ from autograd_compiler.passes.guards import (
     is_arithmetic,
     reads_in_range,
 )
+from autograd_compiler.passes.optimiser.borders import add_borders
 from autograd_compiler.passes.scope import Scope, descend, scope_of
 from autograd_compiler.passes.solver.summation import as_written, ceilings, is_small
 from autograd_compiler.passes.terms import contains, tensors_read
@@ -50,7 +51,7 @@ Forms = dict[Tensor, Expr]  # for a `max` or `min`, the equal expression to diff
 
 def outline(program: Program, wrt: Iterable[Tensor], names: Names) -> tuple[Program, Forms]:
     """Rewrites the definitions that a change in `wrt` passes through."""
-    program = detach_shifts(program)
+    program = add_borders(detach_shifts(program))
     active = active_tensors(program, wrt)
     forms: Forms = {}
     extents = {extent for tensor in program.tensors for extent in tensor.shape}
@@ -182,15 +183,33 @@ class _Outliner:
     def _winner(self, node: Reduce, scope: Scope) -> tuple[Reduce, list[Expr]]:
         """The extreme as a reduction over one index, and the guards that pick its element."""
         first, *rest = node.axes
-        position, later = ix.var(first.name), list[Expr]()
-        if rest and is_small(node.axes) and not any(axis.free for axis in node.axes):
-            node, position = _merged(node, scope)
-        elif rest:
+        later: list[Expr] = []
+        is_box = not any(axis.free for axis in node.axes)
+        if rest and is_box and (is_small(node.axes) or _has_vast_rows(node)):
+            return self._merged_winner(node, scope)
+        if rest:
             row = scope.enter([first])
             best, later = self._winner(node.replace(axes=tuple(rest)), row)
             node = Reduce(node.op, (first,), self._store(best, row, node.op))
         at = self._store(node.replace(op="arg" + node.op), scope, "at")
-        return node, [ex.equal(position, ex.lookup(at)), *later]
+        return node, [ex.equal(ix.var(first.name), ex.lookup(at)), *later]
+
+    def _merged_winner(self, node: Reduce, scope: Scope) -> tuple[Reduce, list[Expr]]:
+        """`max[r in 0:2, s in 0:3](X[r,s])` is `max[rs in 0:6](X[rs//3, rs%3])`."""
+        name = fresh_name("".join(axis.name for axis in node.axes), index_names(node, *scope.axes))
+        extents = [a.extent if a.extent.terms else ix.maximum(a.extent, 0) for a in node.axes]
+        axis = Axis(name, ix.ZERO, ix.product(extents))
+        body = substitute(node.body, _digits(ix.var(name), node.axes, extents))
+        merged = Reduce(node.op, (axis,), Tighten(ranges_of([axis])).expr(body))
+        at = ex.lookup(self._store(merged.replace(op="arg" + node.op), scope, "at"))
+        if not is_small(node.axes):
+            filled = [ex.at_least(extent, 1) for extent in extents]  # they are divisors
+            digits = _digits(at, node.axes, extents).items()
+            return merged, [*filled, *(ex.equal(ix.var(name), digit) for name, digit in digits)]
+        position = ix.ZERO  # a small window is gathered, and then one comparison is enough
+        for each, extent in zip(node.axes, extents, strict=True):
+            position = position * extent + ix.var(each.name) - each.start
+        return merged, [ex.equal(position, at)]
 
     def _store(self, value: Expr, scope: Scope, role: str, form: Expr | None = None) -> Expr:
         """A read of a new tensor that holds `value`, or the value itself if none can."""
@@ -270,15 +289,17 @@ def _adds_to_a_sum(node: Expr) -> bool:
     return any(isinstance(e, Reduce) and e.op == "sum" and e.free == node.free for e in parts)
 
 
-def _merged(node: Reduce, scope: Scope) -> tuple[Reduce, Index]:
-    """`max[r in 0:2, s in 0:3](X[r,s])` as `max[rs in 0:6](X[rs//3, rs%3])`, and `3*r + s`."""
-    name = fresh_name("".join(axis.name for axis in node.axes), index_names(node, *scope.axes))
-    values, position, stride = {}, ix.ZERO, 1
-    for axis in reversed(node.axes):
-        extent = max(axis.extent.offset, 0)
-        values[axis.name] = axis.start + ix.var(name) // (stride or 1) % (extent or 1)
-        position += (ix.var(axis.name) - axis.start) * stride
-        stride *= extent
-    axis = Axis(name, ix.ZERO, ix.constant(stride))
-    body = Tighten(ranges_of([axis])).expr(substitute(node.body, values))
-    return Reduce(node.op, (axis,), body), position
+def _has_vast_rows(node: Reduce) -> bool:
+    """Whether the extreme of each row would take a tensor with more axes than any that it reads."""
+    ranks = (len(tensor.shape) for tensor in tensors_read(node))
+    return len(node.free) >= max(ranks, default=0) and all(map(is_arithmetic, node.axes))
+
+
+def _digits(position: Index, axes: tuple[Axis, ...], extents: list[Index]) -> dict[str, Index]:
+    """The value of each index at a position in their box, where the last runs fastest."""
+    if ix.ZERO in extents:
+        return {axis.name: axis.start for axis in axes}
+    return {
+        axis.name: axis.start + position // ix.product(extents[n + 1 :]) % extents[n]
+        for n, axis in enumerate(axes)
+    }

@@ -19,10 +19,17 @@ from autograd_compiler.ir.program import Definition, Program, Scan
 from autograd_compiler.passes.build import map_definitions
 from autograd_compiler.passes.cost import CACHED_ELEMENTS, MEMORY_PRICE, Model
 from autograd_compiler.passes.dataflow import paired_extremes, prune, readers_of
-from autograd_compiler.passes.guards import apart, is_scatter
+from autograd_compiler.passes.guards import apart, is_gathered_sum, is_scatter, peel
 from autograd_compiler.passes.optimiser.simplify import keeps_checks
 from autograd_compiler.passes.scope import Scope, evaluations, scope_of
-from autograd_compiler.passes.terms import contains, depth, element_at, printed_length, tensors_read
+from autograd_compiler.passes.terms import (
+    addends,
+    contains,
+    depth,
+    element_at,
+    printed_length,
+    tensors_read,
+)
 
 # Bounds on a statement that inlining makes. They keep it printable, and the passes linear.
 LONGEST_BODY, DEEPEST_BODY = 300, 40
@@ -141,8 +148,10 @@ class Inliner:
         if self.scans.get(definition.tensor) is not self.scans.get(use.reader.tensor):
             return False
         names = [subscript.bare for subscript in use.read.subscripts]
-        if len(uses) > 1 or use.scope.guards or None in names or len(set(names)) < len(names):
+        if len(uses) > 1 or None in names or len(set(names)) < len(names):
             return False
+        if use.scope.guards:
+            return _joins_sum(definition.body, use)
         if use.reader.body is use.read:
             return (
                 not is_scatter(definition.body) or use.read.tensor.shape == use.reader.tensor.shape
@@ -212,6 +221,8 @@ def _decide(program: Program, model: Model, may_recompute: bool) -> Program:
         if definition.tensor in twins:
             return False  # it shares a loop with its `argmax`
         once, first = inliner.is_read_once(definition, uses), uses[0]
+        if once and len(uses) == 1 and _adds_into(definition, first):
+            return inliner.scans.get(definition.tensor) is inliner.scans.get(first.reader.tensor)
         if contains(definition.body, Reduce):
             is_copy = first.reader.body is first.read
             is_epilogue = not contains(first.reader.body, Reduce) and not _streams(
@@ -229,6 +240,23 @@ def _decide(program: Program, model: Model, may_recompute: bool) -> Program:
 
     return inliner.run(
         lambda each, uses: inliner.inlined(each, uses) if is_better_inlined(each, uses) else None
+    )
+
+
+def _joins_sum(body: Expr, use: Use) -> bool:
+    """Whether a guarded sum's whole term is this sum, so that the two can be one."""
+    outer, inner = use.reader.body, peel(body)[1]
+    return is_gathered_sum(outer) and is_gathered_sum(inner) and peel(outer.body)[1] is use.read
+
+
+def _adds_into(definition: Definition, use: Use) -> bool:
+    """Whether this is a scatter that can add straight into its reader, and need no buffer."""
+    reader = use.reader
+    return (
+        is_scatter(definition.body)
+        and use.read.subscripts == reader.element.subscripts
+        and use.read.tensor.shape == reader.tensor.shape
+        and [term for term in addends(reader.body) if use.read in walk(term)] == [use.read]
     )
 
 

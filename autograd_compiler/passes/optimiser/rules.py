@@ -15,7 +15,7 @@ from autograd_compiler.ir.expr import FALSE, NOUGHT, TRUE, Apply, Const, Expr, a
 from autograd_compiler.ir.mutator import Replace
 from autograd_compiler.ir.ops import OPS, fold
 from autograd_compiler.passes.optimiser.facts import HUGE, TINY, Facts
-from autograd_compiler.passes.terms import contains, printed_length
+from autograd_compiler.passes.terms import contains, is_positional, printed_length
 
 COMMUTATIVE = ("+", "*", "min", "max")
 
@@ -46,8 +46,20 @@ def _function(op: str) -> Callable[..., Expr]:
     return lambda *args: apply(op, *args)
 
 
-abs_, relu, floor, sqrt, power = map(_function, ("abs", "relu", "floor", "sqrt", "**"))
+abs_, relu, floor, power = map(_function, ("abs", "relu", "floor", "**"))
+sqrt, rsqrt = map(_function, ("sqrt", "rsqrt"))
 min_, max_, not_, either, detached = map(_function, ("min", "max", "!", "||", "stop_gradient"))
+
+
+def _multiplied(exponent: int) -> Expr:
+    if exponent == 1:
+        return a
+    half = _multiplied(exponent // 2)
+    return half * half * a if exponent % 2 else half * half
+
+
+def _c_is_positional(filling: Filling, _: Facts) -> bool:
+    return is_positional(filling[c])
 
 
 def _a_is_not_negative(filling: Filling, facts: Facts) -> bool:
@@ -124,16 +136,29 @@ RULES = (
 )
 
 # These make a program faster but harder to read, so `simplify` leaves them out.
-POWERS = (
-    Rule(power(a, 2), a * a, _a_is_short),
-    Rule(power(a, 3), a * a * a, _a_is_short),
-    Rule(power(a, 4), (a * a) * (a * a), _a_is_short),
+FASTER = (
+    *(Rule(power(a, exponent), _multiplied(exponent), _a_is_short) for exponent in range(2, 9)),
+    Rule(select(c, -a, a), a * select(c, -1, 1), _c_is_positional),
+    Rule(select(c, a, -a), a * select(c, 1, -1), _c_is_positional),
     Rule(power(a, -1), 1 / a, real=True),
     Rule(power(a, -2), (1 / a) * (1 / a), _a_is_short, real=True),
 )
 
-# For a program that will not be differentiated again.
-FINAL = (Rule(detached(a), a),)
+# For a program that will not be differentiated again: `a*sqrt(a)` has no slope at 0.
+_ROOTS = {0.25: sqrt(sqrt(a)), 0.5: sqrt(a), 0.75: sqrt(a) * sqrt(sqrt(a)), 1.5: a * sqrt(a)}
+_INVERSE_ROOTS = {
+    -0.25: rsqrt(sqrt(a)),
+    -0.5: rsqrt(a),
+    -0.75: rsqrt(a) * rsqrt(sqrt(a)),
+    -1.5: rsqrt(a) * rsqrt(a) * rsqrt(a),
+}
+FINAL = (
+    Rule(detached(a), a),
+    *(
+        Rule(power(a, exponent), roots, _a_is_short, real=True)
+        for exponent, roots in (_ROOTS | _INVERSE_ROOTS).items()
+    ),
+)
 
 _EXACT_ON_INTEGERS = ("+", "-", "*", "abs", "relu", "floor", "min", "max", "clamp")
 

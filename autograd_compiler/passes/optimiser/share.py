@@ -21,6 +21,7 @@ from autograd_compiler.ir.program import Definition, Program, Statement
 from autograd_compiler.passes.build import Names
 from autograd_compiler.passes.cost import Model
 from autograd_compiler.passes.optimiser.canonical import Key, canonical
+from autograd_compiler.passes.optimiser.layout import layout
 from autograd_compiler.passes.optimiser.simplify import is_view, keeps_checks
 from autograd_compiler.passes.optimiser.tabulate import Table, tabulate
 from autograd_compiler.passes.scope import Scope, descend, scope_of
@@ -91,18 +92,18 @@ class _Sharer:
         if isinstance(node, Read) and (view := self._views.get(node.tensor)):
             node = element_at(view, node) if keeps_checks(view, node) else node
         in_product = isinstance(node, Apply) and node.op == "*"
+        around = len(node.free) + (len(node.axes) if isinstance(node, Reduce) else 0)
 
         def part(child: Expr, inner: Scope) -> Expr:
             if (child, inner) not in self._done:
                 self._done[child, inner] = self._opened(child, inner)
             child = self._done[child, inner]
-            around = inner.ranges.keys() if isinstance(node, Reduce) else node.free
             is_costly = isinstance(child, Apply) and OPS[child.op].cost >= COSTLY
             if isinstance(child, Reduce) or is_costly:
                 return self._cut(child, inner)
             if not self.invariants or _is_negated_read(child):
                 return child
-            if len(child.free) < len(around):
+            if len(child.free) < around:
                 return self._cut(child, inner)
             if in_product and len(inner.axes) > len(self._owner.indices):
                 return self._cut(child, inner, only_windows=True)
@@ -117,7 +118,10 @@ class _Sharer:
         recurrent = not tensors_read(node).isdisjoint(self._step_axes)
         if recurrent and not self._reads_fixed_steps(node):
             return node
-        found = tabulate(node, scope, self._layout(node, scope), self.model, keeps_axes=recurrent)
+        order = [name for name in scope.ranges if name in node.free]
+        if not node.free.issubset(self._owner.indices):
+            order = layout(node, scope, self.model)
+        found = tabulate(node, scope, order, self.model, keeps_axes=recurrent)
         if found is None or only_windows and len(found.axes) == len(node.free):
             return node
         if self.model.steps(Scope(found.axes)) > MOST_WASTE * self.model.steps(scope):
@@ -139,24 +143,6 @@ class _Sharer:
             for read in reads_in(node)
             if read.tensor in self._step_axes
         )
-
-    def _layout(self, node: Expr, scope: Scope) -> list[str]:
-        """The node's indices, in the order of its owner's or else of its largest operands'."""
-        names = [name for name in scope.ranges if name in node.free]
-        if node.free.issubset(self._owner.indices):
-            return names
-        ranks: dict[str, tuple[int, float]] = {}
-        inner: set[str] = set()
-        for read in sorted(reads_in(node), key=lambda read: self.model.elements(read.tensor)):
-            for place, subscript in enumerate(read.subscripts):
-                rank = place - len(read.subscripts), -self.model.elements(read.tensor)
-                ranks |= dict.fromkeys(subscript.free, rank)
-                inner |= subscript.free if place or len(read.subscripts) == 1 else set()
-        # Indices that only ever lead count rows, and go first.
-        lengths = self.model.lengths(scope)  # of `X[q+s]`, the long `q` goes innermost
-        rest = [name for name in names if name in inner]
-        rest.sort(key=lambda name: (ranks[name], lengths[name]))
-        return [name for name in names if name not in inner] + rest
 
     def _named(self, found: Table, node: Expr) -> Definition:
         op = node.op if isinstance(node, Apply | Reduce) and node.op.isidentifier() else "part"

@@ -217,3 +217,18 @@ class ReplaceAtoms(Mutator):
         if isinstance(node, ex.Reduce) and any(axis.name in self.names for axis in node.axes):
             return node
         return super().rewrite_expr(node)
+
+
+class UseEquation(ReplaceAtoms):
+    """Given `2*p+r == h`, writes `X[2*p+r+1]` as `X[h+1]` and not `X[2*((h-r)//2)+r+1]`."""
+
+    def __init__(self, gap: Index, unknowns: set[str]) -> None:
+        super().__init__({})
+        self.gap, self.unknowns, self.names = gap, unknowns, set(gap.free)
+
+    def index(self, node: Index) -> Index:
+        if node.free & self.unknowns:
+            for shorter in (node - self.gap, node + self.gap):
+                if shorter.free.isdisjoint(self.unknowns):
+                    return shorter
+        return super().index(node)

@@ -7,9 +7,7 @@ or whose gather would cost much more, stays: it runs as a scatter, at the forwar
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
 from math import inf
 
 from autograd_compiler.ir import expr as ex
@@ -19,7 +17,7 @@ from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import Mutator, index_names
 from autograd_compiler.ir.node import walk
-from autograd_compiler.ir.program import Definition, Program, fresh_name
+from autograd_compiler.ir.program import Definition, Program
 from autograd_compiler.passes.build import Names, define_total, expand_definitions
 from autograd_compiler.passes.guards import (
     apart,
@@ -28,14 +26,13 @@ from autograd_compiler.passes.guards import (
     reads_in_range,
     safety,
     scatter_index,
-    unit_indices,
 )
-from autograd_compiler.passes.solver.equation import ReplaceAtoms, Solution
+from autograd_compiler.passes.solver.equation import ReplaceAtoms, Solution, UseEquation
 from autograd_compiler.passes.solver.summation import Summation, count, is_small
+from autograd_compiler.passes.solver.windows import shortened
 from autograd_compiler.passes.terms import addends, total
 
 GATHER_ALLOWANCE = 8  # a gather is vectorised, so it may take this many steps for a scatter's one
-WINDOW_GAIN = 4  # a sum changes its index only for one that is this much narrower
 MOST_SPLITS = 6  # of `min` and `max` in one sum: enough to clamp three axes at both ends
 
 
@@ -136,7 +133,7 @@ def _simpler(given: Summation) -> Summation | None:
     for equation in sorted(_equations(given), key=lambda e: _urgency(given, e)):
         if solved := _solved(given, equation):
             return solved
-    return next(_windows(given), None)
+    return shortened(given)
 
 
 def _unknowns(given: Summation, equation: Constraint) -> list[Axis]:
@@ -185,7 +182,7 @@ def _solved(given: Summation, equation: Constraint) -> Summation | None:
         unguarded = waiting or any(axis.free for axis in unknowns)
         if unguarded and not reads_in_range(ex.all_of([*before, equation]), limits, known):
             return None
-    shorten = _UseEquation(equation.index, solved_for)
+    shorten = UseEquation(equation.index, solved_for)
     before, after = (tuple(map(shorten.expr, guards)) for guards in (before, after))
     given = replace(given.rewritten(shorten), guards=(*before, *solution.guards, *after))
     new = [axis for name, axis in solution.axes.items() if name not in solved_for]
@@ -197,44 +194,7 @@ def _pays(before: list[Axis], after: list[Axis], target: Axis | None) -> bool:
     if target is None:
         fewer = steps_after is not None and steps_after < (inf if steps is None else steps)
         return fewer or len(after) < len(before)
-    if len(after) > len(before):
-        return False
     elements = target.extent.value
     if steps is None or steps_after is None or elements is None:
-        return True
+        return len(after) <= len(before)
     return steps_after * elements <= GATHER_ALLOWANCE * (steps + elements)
-
-
-class _UseEquation(ReplaceAtoms):
-    """Given `2*p+r == h`, writes `X[2*p+r+1]` as `X[h+1]` and not `X[2*((h-r)//2)+r+1]`."""
-
-    def __init__(self, gap: Index, unknowns: set[str]) -> None:
-        super().__init__({})
-        self.gap, self.unknowns, self.names = gap, unknowns, set(gap.free)
-
-    def index(self, node: Index) -> Index:
-        if node.free & self.unknowns:
-            for shorter in (node - self.gap, node + self.gap):
-                if shorter.free.isdisjoint(self.unknowns):
-                    return shorter
-        return super().index(node)
-
-
-def _windows(given: Summation) -> Iterator[Summation]:
-    """`sum[p in 0:1000](select(0 <= h-p < 3, …))` as a sum over the three values of `h-p`.
-
-    This mends a guess at which index is the wider, made while their sizes were open.
-    """
-    bounds = [g.index for g in given.guards if isinstance(g, Constraint) and not g.equality]
-    movable = [axis for axis in given.axes if axis.name not in given.pinned]
-    for low, high in combinations(filter(is_arithmetic, bounds), 2):
-        width = (low + high + 1).value
-        for axis in movable if width is not None else ():
-            wide = (axis.extent.value or 0) > WINDOW_GAIN * max(width or 0, 1)
-            if wide and axis.name in unit_indices(low):
-                taken = index_names(given.value, *given.guards, *given.ranges.values())
-                window = Axis(fresh_name(axis.name, taken), ix.ZERO, low + high + 1)
-                index = ix.var(axis.name)
-                value = index + (ix.var(window.name) - low) * low.coefficient(axis.name)
-                guards = (*ex.within(index, axis.start, axis.stop), *given.guards)
-                yield replace(given, guards=guards).eliminated({axis.name: value}, [window])

@@ -142,7 +142,7 @@ class Summation:
         left = []
         for limit in limits:
             used = [n for n, axis in enumerate(axes) if axis.name in limit.free]
-            if used and (narrowed := _narrowed(axes[used[-1]], limit)):
+            if used and (narrowed := narrowed_by(axes[used[-1]], limit)):
                 around = {**self.outer, **ranges_of(axes[: used[-1]])}
                 axes[used[-1]] = Tighten(around).axis(narrowed)
             else:
@@ -174,7 +174,8 @@ def ceilings(index: Index) -> list[Index]:
     return [index]
 
 
-def _narrowed(axis: Axis, limit: Expr) -> Axis | None:
+def narrowed_by(axis: Axis, limit: Expr) -> Axis | None:
+    """The part of the axis where an inequality holds, if that is a range."""
     if not isinstance(limit, Constraint):
         return None
     n = limit.index.coefficient(axis.name)
