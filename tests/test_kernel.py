@@ -192,7 +192,8 @@ def test_a_derivative_prints_no_statement_that_nothing_reads():
 
 
 def test_a_def_of_scalars_is_used_as_a_function():
-    defs = "def square(x) -> y { y = x*x; } def f(x, s) -> y { l = log(x); y = s*square(l) + l; }"
+    defs = "def square(unused, x) -> y { y = x*x; }"
+    defs += "def f(x, s) -> y { l = log(x); y = s*square(0, l) + l; }"
     both = ac.kernel(defs + "z = sum[i](select(X[i] > 0, f(X[i], i), 0))").value_and_grad()
     z, dx = both([0, -1, np.e, np.e**2])
     assert_allclose(z, (2 + 1) + (3 * 4 + 2))

@@ -7,6 +7,7 @@ of the package, to start quickly.
 
 import json
 import mmap
+import os
 import resource
 import sys
 
@@ -20,7 +21,7 @@ def call(library: str, function: str, memory: str, sizes: list[int], offsets: li
     with open(memory, "r+b") as file:
         start = ffi.from_buffer(mmap.mmap(file.fileno(), 0))
     # Unloading the library would pull OpenMP's code from under its idle threads.
-    kernel = getattr(ffi.dlopen(library, ffi.RTLD_NOW | ffi.RTLD_NODELETE), function)
+    kernel = getattr(ffi.dlopen(library, os.RTLD_NOW | os.RTLD_NODELETE), function)
     return int(kernel(*sizes, *(start + offset for offset in offsets)))
 
 

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+from numpy._core.multiarray import _ARRAY_API
 
 from autograd_compiler.errors import Error
 from autograd_compiler.runtime.toolchain import open_library, shared_library
@@ -51,7 +51,7 @@ def library() -> ctypes.CDLL:
 def dispatcher() -> Dispatch:
     """`dispatch` of `c/dispatch.c`."""
     start = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("ac_start", library()))
-    dispatch: Dispatch = start(_multiarray_umath._ARRAY_API)
+    dispatch: Dispatch = start(_ARRAY_API)
     return dispatch
 
 

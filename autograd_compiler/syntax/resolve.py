@@ -197,8 +197,9 @@ class _Statement:
             case tree.Call() if phrase in self.calls:
                 return self.inner_call(phrase, trailing)
             case tree.Call(name=op) if phrase in self.formulas:
-                args = tuple(self.term(arg, loops, trailing) for arg in phrase.args)
-                return Formula(span, args, f"{op}()", self.formulas[phrase])
+                callee, given = self.formulas[phrase], self.given(phrase)[0]
+                args = tuple(self.term(given[read.name], loops, trailing) for read in callee.inputs)
+                return Formula(span, args, f"{op}()", callee)
             case tree.Call(name=op):
                 functions.check_call(phrase, self.defs.names())
                 if self.defs.integer_data:
