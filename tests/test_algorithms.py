@@ -197,9 +197,11 @@ def test_a_bilinear_layer_takes_three_matrix_products():
         "sum[j in i+3:N](X<2,N>[b,j])",
         "sum[j](select(j <= i, X<2,N>[b,j], 0))",
         "sum[j in 0:i+1, d](X<2,N,3>[b,j,d])",
+        "prod[j in 0:i](X<2,N>[b,j])",
+        "prod[j in i:N](X<2,N>[b,j])",
     ],
 )
-def test_a_running_sum_is_a_scan(total):
+def test_a_running_total_is_a_scan(total):
     text = f"Y<2,N>[b,i] = exp(-{total} / N)"
     assert nodes(checked(text, N=40), Scan)
     assert operations(step(text, N=4000)) < 11 * operations(step(text, N=400))
@@ -211,6 +213,12 @@ def test_a_running_sum_is_a_scan(total):
 )
 def test_other_triangles_keep_their_values(total):
     checked(f"Y<40>[i] = {total}")
+
+
+def test_a_running_product_has_its_slope_at_a_zero():
+    program = step("Y<4>[i] = prod[j in 0:i+1](X<4>[j])")
+    results = reference.evaluate(program, {"X": np.array([2.0, 0, 3, 5]), "dY": np.ones(4)})
+    assert results["dX"].tolist() == [1, 38, 0, 0]
 
 
 def test_a_partial_product_is_laid_out_like_its_image():

@@ -42,6 +42,7 @@ from autograd_compiler.passes.guards import (
     reads_in_range,
 )
 from autograd_compiler.passes.optimiser.borders import add_borders
+from autograd_compiler.passes.optimiser.running import as_scan
 from autograd_compiler.passes.scope import Scope, descend, scope_of
 from autograd_compiler.passes.solver.summation import as_written, ceilings, is_small
 from autograd_compiler.passes.terms import contains, tensors_read
@@ -156,6 +157,10 @@ class _Outliner:
 
     def _product(self, node: Reduce, scope: Scope) -> Expr:
         (axis,) = node.axes
+        whole = axis.free and not self.scan and self._table(node, scope, "prod", [])
+        if whole and (scan := as_scan(Definition(whole.tensor, whole.indices, whole.fill(node)))):
+            self.statements.append(scan)  # a running product is its own prefixes
+            return whole.tensor[whole.subscripts]
         table = not self.scan and self._table(node.body, scope.enter([axis]), "prefix", [axis.name])
         if not table:  # scans do not nest
             return self._store(node, scope, "prod")

@@ -15,7 +15,7 @@ from autograd_compiler.passes.optimiser.reciprocals import use_reciprocals
 from autograd_compiler.passes.optimiser.recurrence import narrow_scans, widen_scans
 from autograd_compiler.passes.optimiser.regroup import associate, factor
 from autograd_compiler.passes.optimiser.rules import FASTER, FINAL, RULES
-from autograd_compiler.passes.optimiser.running import scan_running_sums
+from autograd_compiler.passes.optimiser.running import scan_running_totals
 from autograd_compiler.passes.optimiser.share import share
 from autograd_compiler.passes.optimiser.simplify import Simplifier
 
@@ -27,7 +27,7 @@ def optimise(
     model = Model(program, typical_sizes)
     tidy = Simplifier(integer_data, RULES + FASTER + FINAL).program
     program = reorganise(multiply_powers(add_borders(tidy(program))), model, integer_data)
-    program = tidy(inline(scan_running_sums(program, model), model))
+    program = tidy(inline(scan_running_totals(program, model), model))
     return hasten_outputs(widen_scans(program, model))
 
 

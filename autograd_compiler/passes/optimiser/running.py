@@ -1,4 +1,4 @@
-"""A sum over all that comes before an index, or after it, as a scan: linear work, not quadratic.
+"""A sum or product of all that comes before an index, or after it, in linear time.
 
 Y[i] = sum[j in 0:i+1](X[j])    becomes    scan i { Y[i] = select(i >= 1, Y[i-1], 0) + X[i]; }
 """
@@ -8,45 +8,56 @@ from __future__ import annotations
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import nonnegative, ranges_of
-from autograd_compiler.ir.expr import Axis, Expr, Reduce
+from autograd_compiler.ir.expr import Axis, Const, Expr, Reduce
 from autograd_compiler.ir.mutator import substitute, substitute_index
+from autograd_compiler.ir.ops import REDUCTIONS
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement
 from autograd_compiler.passes.build import expand_definitions
 from autograd_compiler.passes.cost import Model
-from autograd_compiler.passes.guards import apart, guarded, is_arithmetic, is_gathered_sum, peel
+from autograd_compiler.passes.guards import (
+    apart,
+    guarded,
+    is_arithmetic,
+    is_scatter,
+    peel,
+)
 from autograd_compiler.passes.scope import scope_of
 from autograd_compiler.passes.solver.summation import Summation, as_written
-from autograd_compiler.passes.terms import summed
 
 SHORTEST_SCAN = 32  # a shorter triangle costs less than steps that wait for one another
 
 
-def scan_running_sums(program: Program, model: Model) -> Program:
+def scan_running_totals(program: Program, model: Model) -> Program:
     """It looks at whole definitions, so `share` goes first."""
 
     def rewrite(definition: Definition, scan: Scan | None) -> list[Statement]:
-        found = (_as_scan(definition, axis, model) for axis in definition.axes if not scan)
-        return [next(filter(None, found), definition)]
+        found = None if scan else as_scan(definition)
+        is_long = found and model.box([found.index], scope_of(definition)) >= SHORTEST_SCAN
+        return [found if found and is_long else definition]
 
     return expand_definitions(program, rewrite)
 
 
-def _as_scan(definition: Definition, step: Axis, model: Model) -> Scan | None:
+def as_scan(definition: Definition) -> Scan | None:
+    """The definition as a scan, if each element is its neighbour with one more term or factor."""
     total = definition.body
-    if not is_gathered_sum(total) or definition.tensor.version:
+    if not isinstance(total, Reduce) or total.op not in ("sum", "prod"):
         return None
-    if step.name in peel(total.body)[1].free:
+    if is_scatter(total) or definition.tensor.version:
         return None
-    total = _masks_as_ranges(apart(total, definition.indices), step.name, definition)
-    if not is_gathered_sum(total) or step.name in total.body.free:
+    total = apart(total, definition.indices)
+    steps = (axis for axis in definition.axes if axis.name not in peel(total.body)[1].free)
+    return next(filter(None, (_along(step, definition, total) for step in steps)), None)
+
+
+def _along(step: Axis, definition: Definition, whole: Reduce) -> Scan | None:
+    total = _masks_as_ranges(whole, step.name, definition) if whole.op == "sum" else whole
+    if not isinstance(total, Reduce) or total.op != whole.op or step.name in total.body.free:
         return None
-    moving = [axis for axis in total.axes if step.name in axis.free]
-    if len(moving) != 1 or model.box([step.name], scope_of(definition)) < SHORTEST_SCAN:
+    moving = [axis for axis in total.axes if axis.free]
+    if [axis.free for axis in moving] != [{step.name}] or not is_arithmetic(moving[0]):
         return None
     axis, index = as_written(moving[0]), ix.var(step.name)
-    others = [each for each in total.axes if each is not moving[0]]
-    if any(each.free for each in others) or not is_arithmetic(axis):
-        return None
     if not axis.start.free and not (axis.stop - index).free:
         reverse, newest, first = False, axis.stop - 1, ix.ZERO
     elif not axis.stop.free and not (axis.start - index).free:
@@ -55,11 +66,18 @@ def _as_scan(definition: Definition, step: Axis, model: Model) -> Scan | None:
         return None
     if not nonnegative(1 - substitute_index(axis.extent, {step.name: first}), {}):
         return None  # the first step has several terms already
-    earlier = {step.name: index + (1 if reverse else -1)}
+
+    identity = Const(REDUCTIONS[total.op].identity)
+    earlier = substitute(definition.element, {step.name: index + (1 if reverse else -1)})
     has_earlier = ex.at_least(step.stop - 2, index) if reverse else ex.at_least(index, 1)
-    so_far = guarded([has_earlier], substitute(definition.element, earlier))
-    term = summed(others, substitute(total.body, {axis.name: newest}))
-    body = so_far + guarded([ex.at_least(axis.extent, 1)], term)
+    term = substitute(total.body, {axis.name: newest})
+    if others := tuple(each for each in total.axes if not each.free):
+        term = Reduce(total.op, others, term)
+    parts = (
+        guarded([has_earlier], earlier, identity),
+        guarded([ex.at_least(axis.extent, 1)], term, identity),
+    )
+    body = ex.apply("+" if total.op == "sum" else "*", *parts)
     return Scan(step.name, step.stop, reverse, (definition.replace(body=body),))
 
 
