@@ -14,6 +14,7 @@ CALLED_OPERATIONS = 50_000  # that the expansion of calls adds
 ELEMENTS = 2**48  # of one tensor
 INTEGER = 2**62  # the magnitude of an integer in a subscript, range or shape
 INTEGER_TERMS = 256  # in one subscript, range or size, with products multiplied out
+SCATTERED_TOTAL = 2**24  # of integers scattered to one place: float32 counts exactly this far
 SOLVER_OPERATIONS = 200_000  # for one question; past it the answer is "not proved"
 
 

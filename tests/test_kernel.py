@@ -208,3 +208,11 @@ def test_a_scalar_in_a_subscript():
 def test_an_axis_that_is_no_multiple_of_a_size():
     with pytest.raises(ac.ArgumentError, match=r"of the form M\*N, given `M=4`"):
         ac.kernel("Y<M,N>[i,j] = X<M*N>[i*N+j]")(np.ones(6), M=4)
+
+
+def test_integers_are_scattered_exactly_or_not_at_all():
+    totals = ac.kernel("def f(at<N>: int, v<N>: int, X<1>) -> H<2>: int { H[at[n]] = v[n]; }")
+    at, single = np.array([0, 0, 1]), np.zeros(1, np.float32)
+    assert totals(at, np.array([2**24 - 1, -2, -5]), single).tolist() == [2**24 - 3, -5]
+    with pytest.raises(ac.ArgumentError, match="must add up to under 16,777,216"):
+        totals(at, np.array([2**24 + 1, -(2**24), 0]), single)

@@ -14,6 +14,7 @@ from autograd_compiler.ir.mutator import BindSizes
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_index
 from autograd_compiler.ir.program import Program
+from autograd_compiler.limits import SCATTERED_TOTAL
 from autograd_compiler.recursion import with_room
 from autograd_compiler.runtime.plans import OutOfMemoryError
 from autograd_compiler.status import Status
@@ -60,6 +61,8 @@ def _bad_index(program: Program, sizes: Mapping[str, int], values: Mapping[str, 
                 )
             suspects.append(rule)
     rules = "; ".join(dict.fromkeys(suspects))
+    if any(rule.endswith(f" 0:{SCATTERED_TOTAL}") for rule in suspects):
+        hint = f"integers that are scattered to one place must add up to under {SCATTERED_TOTAL:,}"
     return ArgumentError(f"a subscript is out of range: {rules}", hint=hint)
 
 

@@ -11,13 +11,14 @@ from autograd_compiler.errors import LimitError, ProgramError, Span
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir import sets
-from autograd_compiler.ir.bounds import nonnegative
+from autograd_compiler.ir.bounds import Tighten, nonnegative
 from autograd_compiler.ir.expr import Axis, Expr, Tensor
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Definition, Requirement, fresh_name
+from autograd_compiler.limits import SCATTERED_TOTAL
 from autograd_compiler.syntax import integers, needs
 from autograd_compiler.syntax.formulas import formula_at
 from autograd_compiler.syntax.needs import Need
@@ -144,16 +145,28 @@ class Builder:
                 indices.append(fresh_name("z", {*inner.place.ranges, *indices}))
                 subscript = inner.subscript(step.target, axis, "writes")
                 matches.append(ex.equal(subscript, ix.var(indices[-1])))
-        if matches:
-            body = ex.select(ex.all_of(matches), _as_real(body), 0.0)
-            if added := inner.axes(loop for loop in step.loops if loop not in bare.values()):
-                body = ex.Reduce("sum", added, body)
-            if tensor.integer:  # sums are real
-                total = Tensor(self.shop.new_name(tensor.name), tensor.shape)
-                scatter = Definition(total, tuple(indices), body)
-                whole = ex.IndexValue(ex.lookup(scatter.element))
-                return [scatter, Definition(tensor, tuple(indices), whole)]
-        return [Definition(tensor, tuple(indices), body)]
+        if not matches:
+            return [Definition(tensor, tuple(indices), body)]
+        added = inner.axes(loop for loop in step.loops if loop not in bare.values())
+
+        def scatter(target: Tensor, value: Expr) -> Definition:
+            term = ex.select(ex.all_of(matches), _as_real(value), 0.0)
+            return Definition(target, (*indices,), ex.Reduce("sum", added, term) if added else term)
+
+        if not tensor.integer:
+            return [scatter(tensor, body)]
+        # Sums are real. Terms of one sign add up exactly, or else their total fails the check.
+        parts, whole = [], ix.ZERO
+        for sign in (1, -1):
+            value = Tighten(inner.place.ranges).index(ix.maximum(ex.lookup(body) * sign, 0))
+            if value is not ix.ZERO:
+                real = Tensor(self.shop.new_name(tensor.name), tensor.shape)
+                parts.append(scatter(real, ex.IndexValue(value)))
+                whole += self._exact(ex.lookup(parts[-1].element)) * sign
+        return [*parts, Definition(tensor, tuple(indices), ex.IndexValue(whole))]
+
+    def _exact(self, total: Index) -> Index:
+        return total if self.shop.integer_data else ix.checked(total, ix.constant(SCATTERED_TOTAL))
 
     def typed(self, term: Term, integer: bool) -> Expr:
         if not integer:
