@@ -14,6 +14,7 @@ from autograd_compiler.ir.bounds import nonnegative
 from autograd_compiler.ir.expr import Axis
 from autograd_compiler.ir.index import ZERO, Index, constant, maximum, minimum, var
 from autograd_compiler.lower.arithmetic import compare
+from autograd_compiler.lower.loops import INTEGER, Integer
 from autograd_compiler.lower.scope import Point, Scope, group_by
 from autograd_compiler.schedule.facts import possible_values
 from autograd_compiler.schedule.lanes import LANE
@@ -31,7 +32,9 @@ def tiles(
     axis, *inner = axes
     ranges = group_by(points, lambda point: (resolve(axis.start, point), resolve(axis.stop, point)))
     for start, stop, alike in _stretches(ranges):
-        for first, count in _pieces(scope, axis.name, start, stop):
+        lead = scope.tile.lead if axis.name == scope.tile.vector else None
+        lead = resolve(lead, alike[0]) if lead else None
+        for first, count in _pieces(scope, axis.name, start, stop, lead):
             widened = [p for point in alike for p in _widen(scope, point, axis.name, first, count)]
             yield from tiles(scope, inner, widened, resolve)
 
@@ -54,8 +57,16 @@ def _stretches(
             yield maximum(first, last), stop, alike
 
 
-def _pieces(scope: Scope, name: str, start: Index, stop: Index) -> Iterator[tuple[Index, Index]]:
+def _pieces(
+    scope: Scope, name: str, start: Index, stop: Index, lead: Index | None
+) -> Iterator[tuple[Index, Index]]:
     """The first value and the number of values of each shape of tile along one axis."""
+    if lead:
+        first = minimum(lead, maximum(stop - start, 0))
+        first = var(scope.declare("lead", INTEGER, Integer(first)).name)
+        with scope.when(compare(">", first, 0)):
+            yield start, first
+        start += first
     count, extent = scope.tile.count(name), stop - start
     width = scope.tile.lanes if name == scope.tile.vector else 1
     if extent.value is not None and extent.value <= 0:

@@ -163,7 +163,7 @@ class Model:
         if self.vector and self.vector not in profile.own:
             each += (FOLD + counts[self.vector] / self.lanes) * len(profile.reductions)
         direct = results * sum(traffic.store_cycles(route, counts) for route in traffic.scattered)
-        staged = sum(traffic.copy_cycles(route.access, True) for route in traffic.scattered)
+        staged = sum(traffic.result_cycles(route.access) for route in traffic.scattered)
         if not profile.can_stage_result(self.vector):
             staged = inf
         return results * each + min(direct, staged), staged < direct

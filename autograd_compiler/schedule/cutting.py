@@ -15,13 +15,13 @@ from autograd_compiler.ir.expr import Axis, Const, Reduce, Tensor
 from autograd_compiler.ir.index import ONE, ZERO, Index, minimum, var
 from autograd_compiler.ir.ops import REDUCTIONS
 from autograd_compiler.schedule.plan import (
-    Loop,
     Nest,
     Place,
     Relayout,
     Step,
     Storage,
     Store,
+    map_nests,
     nests,
     rewrite,
     storage,
@@ -121,7 +121,7 @@ def cut(
 
     shrunk = _shrink(site, steps, cuts, counters, set(local))
     relayout = Relayout({tensor: place for tensor, (_, place) in shrunk.items()})
-    body = [rewrite(_replace_nests(step, blocks), relayout) for step in steps]
+    body = [rewrite(map_nests(step, blocks.__getitem__), relayout) for step in steps]
     changed = written(*body)
     with site.loop(outer, changed, parallel) as task:
         around(task, starts)
@@ -131,13 +131,6 @@ def cut(
                 block_site.tensors[storage(tensor)] = tensor
             inside(block_site, body)
     around(site, ends)
-
-
-def _replace_nests(step: Step, new: Mapping[Nest, Nest]) -> Step:
-    if isinstance(step, Loop):
-        return replace(step, steps=tuple(_replace_nests(inner, new) for inner in step.steps))
-    assert isinstance(step, Nest)
-    return new[step]
 
 
 def _accumulate(

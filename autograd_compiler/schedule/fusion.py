@@ -130,7 +130,8 @@ class Fusion:
         size = self._block(seams, whole / extent, extent * others / wanted, bool(scans))
         tasks = others * ceil(extent / size)
         if size == 1 and (tasks < wanted or whole / extent > self.target.l2_bytes / 2):
-            deeper = (self._size(members, [*seams, more]) for more in self._further(members, seams))
+            further = sorted(self._further(members, seams), key=self.members.saving, reverse=True)
+            deeper = (self._size(members, [*seams, more]) for more in further)
             if group := next(filter(None, deeper), None):
                 return group
         # Two tasks are better than none, if one step of a scan is too short to share out.

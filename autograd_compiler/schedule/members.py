@@ -10,6 +10,7 @@ from autograd_compiler.ir.expr import Axis
 from autograd_compiler.ir.index import ZERO, constant
 from autograd_compiler.schedule.blocking import SHORT_RUN
 from autograd_compiler.schedule.cost import Choice
+from autograd_compiler.schedule.cutting import reduces_over
 from autograd_compiler.schedule.plan import Loop, Nest, Step, Storage, nests, storage
 from autograd_compiler.schedule.profile import Profile
 from autograd_compiler.schedule.reindex import reindex
@@ -18,6 +19,7 @@ from autograd_compiler.schedule.site import Site
 from autograd_compiler.schedule.tiling import choose_tile
 
 MAJOR_SHARE = 0.1  # of a group's time: the tile of a member with less does not matter
+SOME_TASKS = 16  # a guess at the blocks, before their size is chosen
 HARM = 1.3  # how much slower a member's tile may get
 
 
@@ -59,10 +61,15 @@ class Members:
         return moving * self.element, fixed * self.element, results * self.element
 
     def saving(self, seam: Seam) -> float:
-        """The bytes that no longer move. Of two seams that save alike, long runs tip the scale."""
+        """The bytes that no longer move, less the price of partial results and of short runs."""
         apart = sum(self.bytes(n, name)[0] * self.repeats[n] for n, name in seam.indices.items())
-        together = self.footprint([seam], self.extent(seam)).moving
-        return (apart - together) * (1 + min(self.footprint([seam], 1).run / SHORT_RUN, 100) / 1000)
+        extent = self.extent(seam)
+        together = self.footprint([seam], extent).moving
+        run = self.footprint([seam], ceil(extent / SOME_TASKS)).run
+        results = sum(
+            self.bytes(*entry)[2] for entry in seam.indices.items() if reduces_over(*entry)
+        )
+        return apart - together * (1 + SHORT_RUN / run) - results * min(extent, SOME_TASKS)
 
     def footprint(self, seams: list[Seam], size: int) -> Footprint:
         """For a block of this size along the last seam, and of one along the others."""

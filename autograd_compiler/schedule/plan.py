@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from autograd_compiler.ir.bounds import ranges_of
 from autograd_compiler.ir.expr import TRUE, Axis, Expr, Read, Reduce, Tensor
@@ -46,6 +46,7 @@ class Tile:
     counts: Mapping[str, int] = field(default_factory=dict)
     vector: str | None = None
     lanes: int = 1
+    lead: Index | None = None  # how many points of `vector` go first, so that the rest are aligned
 
     def count(self, name: str) -> int:
         return self.counts.get(name, 1)
@@ -177,12 +178,20 @@ def rewrite_nest(nest: Nest, mutator: Mutator) -> Nest:
     return replace(nest, axes=axes, stores=tuple(stores), guard=mutator.expr(nest.guard))
 
 
+def map_nests(step: Step, change: Callable[[Nest], Nest]) -> Step:
+    def each(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+        return tuple(map_nests(inner, change) for inner in steps)
+
+    match step:
+        case Loop():
+            return replace(step, steps=each(step.steps))
+        case Branch(condition, then, otherwise):
+            return Branch(condition, each(then), each(otherwise))
+    return change(step)
+
+
 def rewrite(step: Step, mutator: Mutator) -> Step:
-    """Applies a mutator to a step of a plain schedule, which has no branches."""
-    if isinstance(step, Loop):
-        return replace(step, steps=tuple(rewrite(inner, mutator) for inner in step.steps))
-    assert isinstance(step, Nest)
-    return rewrite_nest(step, mutator)
+    return map_nests(step, partial(rewrite_nest, mutator=mutator))
 
 
 class Relayout(Mutator):

@@ -7,16 +7,21 @@ hold, that read is a third of the traffic, and the line is gone again before any
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from dataclasses import replace
+from math import inf, prod
 
 from autograd_compiler.ir.expr import Tensor
+from autograd_compiler.ir.index import ZERO, var
 from autograd_compiler.ir.program import Program
 from autograd_compiler.schedule.estimates import Estimates
-from autograd_compiler.schedule.plan import Step, Storage, nests, storage
+from autograd_compiler.schedule.facts import flat_offset
+from autograd_compiler.schedule.plan import Nest, Step, Storage, nests, storage
 from autograd_compiler.schedule.site import Tuning
 from autograd_compiler.target import CACHE_LINE
 
 MOST_PARTIAL_LINES = 4  # that a tile may leave waiting for their other halves
+MOST_TERMS = 16  # a longer sum hides its stores anyway
+SHORTEST_ROW = 16  # in vectors: what repays a short one at each end
 
 
 def streamed_results(steps: Sequence[Step], program: Program, tuning: Tuning) -> frozenset[Storage]:
@@ -34,3 +39,21 @@ def streamed_results(steps: Sequence[Step], program: Program, tuning: Tuning) ->
         chosen -= {storage(read.tensor) for read in nest.reads}
         chosen -= {storage(s.target.tensor) for s in nest.stores if s.reduction or partial}
     return frozenset(chosen)
+
+
+def align_stores(nest: Nest, streamed: frozenset[Storage]) -> Nest:
+    """Only aligned vectors can stream, so a row that starts elsewhere gets a short first one."""
+    tile, targets = nest.tile, [t for t in nest.writes if storage(t.tensor) in streamed]
+    if not targets or not nest.axes or tile.vector != nest.axes[-1].name or tile.lanes == 1:
+        return nest
+    row = nest.axes[-1]
+    lead = (var(row.name) - row.start - flat_offset(targets[0])) % tile.lanes
+    summed = {name: axis for name, axis in nest.ranges.items() if axis not in nest.axes}
+    brief = prod(axis.extent.value or MOST_TERMS for axis in summed.values()) < MOST_TERMS
+    short = (row.extent.value or inf) < SHORTEST_ROW * tile.lanes
+    moving = (flat_offset(access) for access in nest.reads + nest.writes if row.name in access.free)
+    plain = all(row.name not in (offset - var(row.name)).free for offset in moving)
+    if lead is ZERO or short or not (brief and plain):
+        return nest
+    counts = {name: n for name, n in tile.counts.items() if name == row.name or name in summed}
+    return replace(nest, tile=replace(tile, counts=counts, lead=lead))

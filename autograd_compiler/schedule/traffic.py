@@ -81,12 +81,18 @@ class Traffic:
         spread = self._in_lanes(index)
         return bool(spread and len({n.terms for n in in_each_lane(spread, self.lanes)}) == 1)
 
-    def copy_cycles(self, access: Access, transposed: bool) -> float:
+    def result_cycles(self, access: Access) -> float:
+        """To stage a result. A scatter's must be cleared and copied wherever it might reach."""
+        extents, colliding = self.profile.extents, set(self.profile.colliding)
+        anywhere = (d for d in access.dimensions if colliding.intersection(d.slopes))
+        return self._copy_cycles(access, True) * prod(d.extent / d.width(extents) for d in anywhere)
+
+    def _copy_cycles(self, access: Access, transposed: bool) -> float:
         lanes, extents = self.tuning.lanes, self.profile.extents
         row = min(access.run(extents), access.dimensions[-1].extent if access.padded else inf)
         vectors = access.elements(extents) / row * ceil(row / lanes)
         each = 2 + 2 * (access.padded is not None) + log2(lanes) * transposed
-        return (vectors * each + NEST_ENTRY) / self._idle_trips(access)
+        return vectors * each + NEST_ENTRY
 
     def _in_lanes(self, index: Index) -> Index | None:
         assert self.vector
@@ -158,7 +164,8 @@ class Traffic:
                 return route
             slope = along.slopes[self.vector]
             staged *= 2 * ceil(slope) if slope != 1 or len(along.slopes) > 1 else 1
-        staging = self.copy_cycles(access, transposed) * self.tuning.noise()
+        staging = self._copy_cycles(access, transposed) / self._idle_trips(access)
+        staging *= self.tuning.noise()
         return Route(access, route.direct, route.neighbour, route.stride, staged, staging)
 
     def _idle_trips(self, access: Access) -> int:

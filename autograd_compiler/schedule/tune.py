@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from autograd_compiler.ir.index import Size
@@ -23,17 +24,19 @@ from autograd_compiler.schedule.plan import (
     Schedule,
     Step,
     Storage,
+    map_nests,
     nests,
     storage,
     touched,
     written,
 )
-from autograd_compiler.schedule.profile import Profile
+from autograd_compiler.schedule.profile import Profile, colliding
 from autograd_compiler.schedule.results import stage_result
 from autograd_compiler.schedule.siblings import merge_siblings
 from autograd_compiler.schedule.single import schedule_nests
 from autograd_compiler.schedule.site import Site, Tuning
-from autograd_compiler.schedule.streaming import streamed_results
+from autograd_compiler.schedule.streaming import align_stores, streamed_results
+from autograd_compiler.schedule.tiling import choose_tile
 from autograd_compiler.schedule.time_major import put_time_first
 
 TYPICAL_ELEMENTS = 1 << 20  # of a tensor whose sizes are unknown
@@ -48,10 +51,21 @@ def tuned_schedule(program: Program, options: Options) -> Schedule:
     tuning = Tuning(options.target, options.dtype, sizes, frozenset(vast), random)
     site = Site(tuning)
     site.tensors = {storage(tensor): tensor for tensor in plain.tensors}
-    _schedule(site, merge_siblings(plain.steps))
+    _schedule(site, merge_siblings([new for s in plain.steps for new in _lay_out(site, s)]))
     streamed = streamed_results(site.steps, program, tuning)
     techniques = plain.techniques.union(tuning.techniques, ["streaming"] if streamed else [])
-    return Schedule((*site.steps,), (*site.tensors.values(),), techniques, streamed)
+    steps = (map_nests(step, partial(align_stores, streamed=streamed)) for step in site.steps)
+    return Schedule((*steps,), (*site.tensors.values(),), techniques, streamed)
+
+
+def _lay_out(site: Site, step: Step) -> list[Step]:
+    """Stages a scatter's result before fusion, which would make that a copy for every block."""
+    if isinstance(step, Nest) and colliding(step):
+        choice = choose_tile(Profile(step, site))
+        if choice.staged_result:
+            starts, work, finish = stage_result(site, step, choice.tile.vector)
+            return [*starts, work, finish]
+    return [step]
 
 
 def _schedule(site: Site, steps: Sequence[Step]) -> None:
