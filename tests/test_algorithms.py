@@ -15,6 +15,7 @@ from autograd_compiler.ir.printer import print_program, print_statement
 from autograd_compiler.ir.program import Scan
 from autograd_compiler.passes.cost import operations, stored_elements
 from autograd_compiler.passes.derivatives.differentiate import gradient
+from autograd_compiler.passes.derivatives.split import split
 from autograd_compiler.passes.guards import is_scatter
 from autograd_compiler.passes.optimiser.optimise import optimise
 from autograd_compiler.passes.solver.solve import solve
@@ -60,9 +61,11 @@ def nodes(program, kind):
 
 
 def test_a_transposed_convolution_is_one_flat_sum():
-    program = checked("Y<4,18>[k,2*p+r] = X<6,8>[c,p] * F<6,4,4>[c,k,r]")
-    assert stored_elements(program) == 0
-    assert line(program, "Y").count("sum[") == 1
+    text = "Y<4,18>[k,2*p+r] = X<6,8>[c,p] * F<6,4,4>[c,k,r]"
+    forward, _ = split(read_program(text), [])
+    for program in checked(text), optimise(solve(forward)):
+        assert stored_elements(program) == 0
+        assert line(program, "Y").count("sum[") == 1
 
 
 @pytest.mark.parametrize("channels", [4, 3])

@@ -23,6 +23,7 @@ from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.passes.optimiser.inline import join
 from autograd_compiler.passes.optimiser.optimise import reorganise
 from autograd_compiler.passes.optimiser.simplify import simplify
+from autograd_compiler.passes.solver.solve import solve
 from autograd_compiler.passes.terms import tensors_read
 
 # Between the two calls a tensor leaves the cache, so a pass over one costs more than within a call.
@@ -32,7 +33,7 @@ PASSES_TO_SAVE = 3  # a write, a read, and as much again for the memory that it 
 
 def split(program: Program, wrt: Sequence[str]) -> tuple[Program, Program]:
     """The backward program takes the inputs, the saved values, then the outputs' gradients."""
-    joint = gradient(program, wrt, with_value=True)
+    joint = solve(gradient(program, wrt, with_value=True))
     model = Model(joint)
     joint = simplify(join(reorganise(joint, model), model))
     seeds, results = joint.inputs[len(program.inputs) :], joint.outputs[len(program.outputs) :]
