@@ -1,9 +1,16 @@
 """Each way of loading and storing a vector, against NumPy, at lengths that leave a remainder."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import autograd_compiler as ac
+from autograd_compiler.options import Options
+from autograd_compiler.pipeline import generate
+from autograd_compiler.runtime.function import compile_function
+from autograd_compiler.syntax import read_program
+from autograd_compiler.target import target_named
 
 N = 103
 i = np.arange(N)
@@ -68,3 +75,19 @@ def test_gathers_and_scatters_across_channels_that_are_far_apart():
         np.add.at(expected, (slice(None), ids + a), dy)
     np.testing.assert_allclose(y, x[:, ids] + x[:, ids + 1], atol=1e-12)
     np.testing.assert_allclose(dx, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("length", [256, 301])
+def test_results_written_past_the_caches_whatever_their_rows_alignment(length):
+    rng = np.random.default_rng(4)
+    x, g = rng.standard_normal((37, length)), rng.standard_normal(length)
+    program = read_program(f"Y[n,d] = X<37,{length}>[n,d] * g[d]")
+    options = Options("double", replace(target_named("avx2"), l3_bytes=4096))
+    assert "streaming" in generate(program, options).techniques
+    np.testing.assert_array_equal(compile_function(program, options)(x, g), x * g)
+
+
+def test_a_long_sum_under_a_condition_on_sizes_is_blocked_too():
+    x = np.full(20_000_000, 0.1, np.float32)
+    total = ac.kernel("y = select(s > 0, sum[i](X[i]), 0)")(np.float32(1), x)
+    assert total == pytest.approx(2_000_000, rel=1e-5)

@@ -66,9 +66,8 @@ class Members:
         extent = self.extent(seam)
         together = self.footprint([seam], extent).moving
         run = self.footprint([seam], ceil(extent / SOME_TASKS)).run
-        results = sum(
-            self.bytes(*entry)[2] for entry in seam.indices.items() if reduces_over(*entry)
-        )
+        reducing = (entry for entry in seam.indices.items() if reduces_over(*entry))
+        results = sum(self.bytes(*entry)[2] for entry in reducing)
         return apart - together * (1 + SHORT_RUN / run) - results * min(extent, SOME_TASKS)
 
     def footprint(self, seams: list[Seam], size: int) -> Footprint:

@@ -12,6 +12,7 @@ from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.bounds import Ranges
 from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, Read, Reduce
 from autograd_compiler.ir.index import Index
+from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.passes.guards import reads_in_range
 from autograd_compiler.passes.terms import factors
 from autograd_compiler.schedule.facts import guard_of, is_regular, is_safe
@@ -69,7 +70,20 @@ def hoist_guards(total: Reduce) -> Expr:
     return ex.select(ex.all_of(outer), total.replace(body=ex.select(inner, term, 0.0)), 0.0)
 
 
-def pad_factors(total: Reduce, ranges: Ranges) -> tuple[Reduce, Read | None] | None:
+class SinkGuards(Mutator):
+    """The reverse, for a condition that is the same for the whole call, such as `N >= 1`."""
+
+    def rewrite_expr(self, node: Expr) -> Expr:
+        match node:
+            case Apply("select", (guard, Reduce("sum") as total, Const(0.0))) if not guard.free:
+                if all(is_safe(ex.IndexValue(axis.extent), {}) for axis in total.axes):
+                    guards, term = guard_of(total)
+                    body = ex.select(ex.all_of([guard, *guards]), term, 0.0)
+                    return Reduce("sum", total.axes, body)
+        return node if isinstance(node, Reduce) else super().rewrite_expr(node)
+
+
+def pad_factors(total: Reduce, ranges: Ranges) -> tuple[Reduce, Expr | None] | None:
     """Turns `sum(select(0 <= h-r < P, dY[h-r] * F[r], 0))` into `sum(pad(dY[h-r], 0) * F[r])`.
 
     Also gives the factor that now meets zeros, if there is one. The two sums are the same only
@@ -97,7 +111,7 @@ def pad_factors(total: Reduce, ranges: Ranges) -> tuple[Reduce, Read | None] | N
         return None  # a condition that stays may read data under one that moves
     padded = [ex.select(ex.all_of(own[p]), p, 0.0) if isinstance(p, Read) else p for p in parts]
     body = ex.select(ex.all_of(staying), reduce(mul, padded), 0.0)
-    return total.replace(body=body), exposed[0] if exposed else None
+    return total.replace(body=body), padded[parts.index(exposed[0])] if exposed else None
 
 
 def _inside(read: Read, guards: Sequence[Expr], ranges: Ranges) -> bool:

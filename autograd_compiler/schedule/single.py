@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import partial
 
 from autograd_compiler.ir import expr as ex
-from autograd_compiler.ir.expr import Expr, Read, Reduce
+from autograd_compiler.ir.expr import Axis, Expr, Read, Reduce
 from autograd_compiler.ir.mutator import Mutator, Replace
+from autograd_compiler.ir.node import walk
 from autograd_compiler.schedule.blocking import CHAIN, Blocking, is_bare_reduction
 from autograd_compiler.schedule.cost import Choice
 from autograd_compiler.schedule.cutting import Cut, cut
-from autograd_compiler.schedule.padding import hoist_guards, pad_factors
+from autograd_compiler.schedule.padding import SinkGuards, hoist_guards, pad_factors
 from autograd_compiler.schedule.plan import (
     Branch,
     Nest,
     Step,
     Store,
     Tile,
-    every_element,
     rewrite_nest,
 )
 from autograd_compiler.schedule.profile import Profile
@@ -32,21 +32,23 @@ from autograd_compiler.schedule.tiling import choose_tile
 
 def schedule_nest(site: Site, nest: Nest) -> None:
     nest = normalise(nest, site.ranges)
-    if nest.guard is ex.FALSE or any(
-        a.stop.value is not None and a.stop.value <= 0 for a in nest.axes
-    ):
+    extents = (axis.extent.value for axis in nest.axes)
+    if nest.guard is ex.FALSE or any(extent is not None and extent <= 0 for extent in extents):
         return
     profile = Profile(nest, site)
-    if profile.points(profile.summed) <= CHAIN:  # a longer sum must stay free to be cut
-        nest = rewrite_nest(nest, Replace({node: hoist_guards(node) for node in profile.main}))
-        profile = Profile(nest, site)
+    if profile.points(profile.summed) <= CHAIN:
+        moved = rewrite_nest(nest, Replace({node: hoist_guards(node) for node in profile.main}))
+    else:  # a long sum must be bare, to be cut into blocks
+        moved = rewrite_nest(nest, SinkGuards())
+    if moved.stores != nest.stores:
+        nest, profile = moved, Profile(moved, site)
     padded = {node: form for node in profile.main if (form := pad_factors(node, profile.ranges))}
     fast = rewrite_nest(nest, Replace({node: total for node, (total, _) in padded.items()}))
-    exposed = [read for _, read in padded.values() if read and site.tuning.dtype != "int"]
+    exposed = [factor for _, factor in padded.values() if factor and site.tuning.dtype != "int"]
     if not exposed:
         _schedule(site, fast)
         return
-    finite = ex.all_of(_is_finite(site, read) for read in exposed)
+    finite = ex.all_of(_is_finite(site, nest, factor) for factor in exposed)
     arm = Site(site.tuning, site)
     _schedule(arm, fast)
     site.tensors |= arm.tensors
@@ -61,18 +63,23 @@ def schedule_nests(
         schedule(site, nest)
 
 
-def _is_finite(site: Site, read: Read) -> Expr:
-    """Whether all of the read's tensor is finite, which is found as seldom as it changes."""
-    while site.parent and not site.changes(read.tensor):
+def _is_finite(site: Site, nest: Nest, factor: Expr) -> Expr:
+    """Whether a factor is finite throughout the nest, which is found as seldom as it changes."""
+    axes, used = list[Axis](), factor.free
+    for axis in reversed(nest.ranges.values()):
+        if axis.name in used:
+            axes.insert(0, axis)
+            used |= axis.free
+    poison = Reduce("sum", (*axes,), factor * 0.0) if axes else factor * 0.0  # 0, or else NaN
+    (read,) = (node for node in walk(factor) if isinstance(node, Read))
+    while (
+        site.parent and not site.changes(read.tensor) and used.isdisjoint(a.name for a in site.axes)
+    ):
         site = site.parent
-    key = "finite", read.tensor
-    if key not in site.staged:
-        site.staged[key] = flag = site.temporary(read.tensor, "poison", ())
-        axes, element = every_element(read.tensor)
-        poison = element * 0.0  # NaN, unless the element is finite
-        total = Reduce("sum", axes, poison) if axes else poison
-        schedule_nest(site, Nest((), (Store(flag[()], total),)))
-    return ex.apply("==", site.staged[key][()], 0.0)
+    if poison not in site.staged:
+        site.staged[poison] = flag = site.temporary(read.tensor, "poison", ())
+        _schedule(site, normalise(Nest((), (Store(flag[()], poison),)), site.ranges))
+    return ex.apply("==", site.staged[poison][()], 0.0)
 
 
 def _schedule(site: Site, nest: Nest) -> None:
