@@ -52,14 +52,6 @@ AC_VECTOR_INLINE ac_f32x4 ac_load_x4(const float *p) {
     return v;
 }
 
-AC_VECTOR_INLINE ac_i32x4 ac_splat_integer_x4(int64_t n) { return (int32_t)n - (ac_i32x4){0}; }
-
-AC_VECTOR_INLINE ac_f32x4 ac_load_first_x4(const float *p, int64_t n) { return (ac_f32x4){0 < n ? p[0] : 0, 1 < n ? p[1] : 0, 2 < n ? p[2] : 0, 3 < n ? p[3] : 0}; }
-
-AC_VECTOR_INLINE ac_f32x4 ac_select_x4(ac_i32x4 condition, ac_f32x4 a, ac_f32x4 b) {
-    return (ac_f32x4)((condition & (ac_i32x4)a) | (~condition & (ac_i32x4)b));
-}
-
 #ifdef __clang__
 #define ac_shuffle_x4(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
@@ -82,6 +74,8 @@ AC_VECTOR_INLINE void ac_store_x4(float *p, ac_f32x4 v) {
     typedef ac_f32x4 unaligned __attribute__((aligned(sizeof(float))));
     *(unaligned *)p = v;
 }
+
+AC_VECTOR_INLINE ac_f32x4 ac_load_first_x4(const float *p, int64_t n) { return (ac_f32x4){0 < n ? p[0] : 0, 1 < n ? p[1] : 0, 2 < n ? p[2] : 0, 3 < n ? p[3] : 0}; }
 
 // AVX2 has a masked store, but AMD's processors take longer over it than over these.
 AC_VECTOR_INLINE void ac_store_first_x4(float *p, ac_f32x4 v, int64_t n) {
@@ -135,15 +129,14 @@ AC_ROUTINE int ac_do_F_poison(const float *__restrict F, float *__restrict F_poi
     ac_f32x4 sum0 = t0;
     ac_f32x4 sum1 = t0;
     ac_f32x4 sum2 = t0;
-    for (int64_t c = 0; c < 6; c++) {
-        for (int64_t k = 0; k < 8; k++) {
-            sum0 += ac_load_x4(&F[54 * k + 9 * c]) * 0.0f;
-            sum1 += ac_load_x4(&F[54 * k + 9 * c + 4]) * 0.0f;
-            sum2 += ac_select_x4((ac_i32x4){0, 1, 2, 3} < ac_splat_integer_x4(1),
-                    ac_load_first_x4(&F[54 * k + 9 * c + 8], 1) * 0.0f, t0);
-        }
+    ac_f32x4 sum3 = t0;
+    for (int64_t s_tile = 0; s_tile < 27; s_tile++) {
+        sum0 += ac_load_x4(&F[16 * s_tile]) * 0.0f;
+        sum1 += ac_load_x4(&F[16 * s_tile + 4]) * 0.0f;
+        sum2 += ac_load_x4(&F[16 * s_tile + 8]) * 0.0f;
+        sum3 += ac_load_x4(&F[16 * s_tile + 12]) * 0.0f;
     }
-    F_poison[0] = ac_fold_sum_x4(sum0 + sum1 + sum2);
+    F_poison[0] = ac_fold_sum_x4(sum0 + sum1 + sum2 + sum3);
     return AC_OK;
 }
 

@@ -150,14 +150,14 @@ AC_VECTOR_INLINE ac_f32x4 ac_splat_x4(float x) { return x - (ac_f32x4){0}; }
 
 AC_ROUTINE int ac_do_B_staged(int64_t K, int64_t x_panel_block, int64_t N, int64_t x_1_block,
         const float *__restrict B, float *__restrict B_staged) {
-    for (int64_t x_panel = 0; x_panel < ac_index_min((ac_index_max(ac_index_min(72 * ((K + 71) / 72)
-            + ac_index_min(K, 72) - 73, K - 1) + 1, 0) + 11) / 12 - 2 * x_panel_block,
+    for (int64_t x_panel = 0; x_panel < ac_index_min((ac_index_max(ac_index_min(K - 1, 24 * ((K
+            + 23) / 24) + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12 - 2 * x_panel_block,
             2); x_panel++) {
-        for (int64_t x_1_tile = 0; x_1_tile < ac_quotient(ac_index_min(ac_index_min(N - 1, 256 * ((N
-                + 255) / 256) + ac_index_min(N, 256) - 257) - 1024 * x_1_block + 1, 1024),
+        for (int64_t x_1_tile = 0; x_1_tile < ac_quotient(ac_index_min(ac_index_min(N - 1, 1024
+                * ((N + 1023) / 1024) + ac_index_min(N, 1024) - 1025) - 1024 * x_1_block + 1, 1024),
                 4); x_1_tile++) {
-            for (int64_t x_0_tile = 0; x_0_tile < ac_index_max(ac_index_min(ac_index_min(72 * ((K
-                    + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block - 12
+            for (int64_t x_0_tile = 0; x_0_tile < ac_index_max(ac_index_min(ac_index_min(K - 1, 24
+                    * ((K + 23) / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12
                     * x_panel + 1, 12), 0) / 4; x_0_tile++) {
                 ac_f32x4 square0[] = {ac_load_x4(&B[1024 * x_1_block + 24 * (x_panel_block * N) + 12
                         * (x_panel * N) + 4 * x_1_tile + 4 * (x_0_tile * N)]), ac_load_x4(&B[1024
@@ -168,88 +168,92 @@ AC_ROUTINE int ac_do_B_staged(int64_t K, int64_t x_panel_block, int64_t N, int64
                         + 12 * (x_panel * N) + 4 * x_1_tile + 4 * (x_0_tile * N) + 3 * N])};
                 ac_transpose_x4(square0);
                 ac_store_x4(&B_staged[12288 * x_1_block + 48 * x_1_tile + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * (x_panel * ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4 * x_0_tile],
-                        square0[0]);
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_tile], square0[0]);
                 ac_store_x4(&B_staged[12288 * x_1_block + 48 * x_1_tile + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * (x_panel * ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4 * x_0_tile
-                        + 12], square0[1]);
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_tile + 12], square0[1]);
                 ac_store_x4(&B_staged[12288 * x_1_block + 48 * x_1_tile + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * (x_panel * ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4 * x_0_tile
-                        + 24], square0[2]);
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_tile + 24], square0[2]);
                 ac_store_x4(&B_staged[12288 * x_1_block + 48 * x_1_tile + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * (x_panel * ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4 * x_0_tile
-                        + 36], square0[3]);
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_tile + 36], square0[3]);
             }
-            for (int64_t x_0_rest = ac_index_max(ac_index_min(ac_index_min(72 * ((K + 71) / 72)
-                    + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block - 12 * x_panel + 1, 12),
-                    0) / 4; x_0_rest < (ac_index_max(ac_index_min(ac_index_min(72 * ((K + 71) / 72)
-                    + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block - 12 * x_panel + 1, 12),
+            for (int64_t x_0_rest = ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                    / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1, 12),
+                    0) / 4; x_0_rest < (ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                    / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1, 12),
                     0) + 3) / 4; x_0_rest++) {
                 ac_f32x4 square1[] = {ac_load_first_x4(&B[1024 * x_1_block + 24 * (x_panel_block
                         * N) + 12 * (x_panel * N) + 4 * x_1_tile + 4 * (x_0_rest * N)], 4
-                        * ac_index_min(ac_index_max(ac_index_min(ac_index_max(ac_index_min(ac_index_min(72
-                        * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block
+                        * ac_index_min(ac_index_max(ac_index_min(ac_index_max(ac_index_min(ac_index_min(K
+                        - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block
                         - 12 * x_panel + 1, 12), 0) - 4 * x_0_rest, 4), 0), 1)),
                         ac_load_first_x4(&B[1024 * x_1_block + 24 * (x_panel_block * N) + 12
                         * (x_panel * N) + 4 * x_1_tile + 4 * (x_0_rest * N) + N], 4
-                        * ac_index_min(ac_index_max(ac_index_min(ac_index_max(ac_index_min(ac_index_min(72
-                        * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block
+                        * ac_index_min(ac_index_max(ac_index_min(ac_index_max(ac_index_min(ac_index_min(K
+                        - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block
                         - 12 * x_panel + 1, 12), 0) - 4 * x_0_rest, 4) - 1, 0), 1)),
                         ac_load_first_x4(&B[1024 * x_1_block + 24 * (x_panel_block * N) + 12
                         * (x_panel * N) + 4 * x_1_tile + 4 * (x_0_rest * N) + 2 * N], 4
-                        * ac_index_min(ac_index_max(ac_index_min(ac_index_max(ac_index_min(ac_index_min(72
-                        * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block
+                        * ac_index_min(ac_index_max(ac_index_min(ac_index_max(ac_index_min(ac_index_min(K
+                        - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block
                         - 12 * x_panel + 1, 12), 0) - 4 * x_0_rest, 4) - 2, 0), 1)),
                         ac_load_first_x4(&B[1024 * x_1_block + 24 * (x_panel_block * N) + 12
                         * (x_panel * N) + 4 * x_1_tile + 4 * (x_0_rest * N) + 3 * N], 4
-                        * ac_index_min(ac_index_max(ac_index_min(ac_index_max(ac_index_min(ac_index_min(72
-                        * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block
+                        * ac_index_min(ac_index_max(ac_index_min(ac_index_max(ac_index_min(ac_index_min(K
+                        - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block
                         - 12 * x_panel + 1, 12), 0) - 4 * x_0_rest, 4) - 3, 0), 1))};
                 ac_transpose_x4(square1);
                 ac_store_first_x4(&B_staged[12288 * x_1_block + 48 * x_1_tile + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * (x_panel * ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4 * x_0_rest],
-                        square1[0], ac_index_min(ac_index_max(ac_index_min(ac_index_min(72 * ((K
-                        + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block - 12
-                        * x_panel + 1, 12), 0) - 4 * x_0_rest, 4));
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_rest], square1[0],
+                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                        / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1,
+                        12), 0) - 4 * x_0_rest, 4));
                 ac_store_first_x4(&B_staged[12288 * x_1_block + 48 * x_1_tile + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * (x_panel * ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4 * x_0_rest
-                        + 12], square1[1], ac_index_min(ac_index_max(ac_index_min(ac_index_min(72
-                        * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block
-                        - 12 * x_panel + 1, 12), 0) - 4 * x_0_rest, 4));
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_rest + 12], square1[1],
+                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                        / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1,
+                        12), 0) - 4 * x_0_rest, 4));
                 ac_store_first_x4(&B_staged[12288 * x_1_block + 48 * x_1_tile + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * (x_panel * ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4 * x_0_rest
-                        + 24], square1[2], ac_index_min(ac_index_max(ac_index_min(ac_index_min(72
-                        * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block
-                        - 12 * x_panel + 1, 12), 0) - 4 * x_0_rest, 4));
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_rest + 24], square1[2],
+                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                        / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1,
+                        12), 0) - 4 * x_0_rest, 4));
                 ac_store_first_x4(&B_staged[12288 * x_1_block + 48 * x_1_tile + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * (x_panel * ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4 * x_0_rest
-                        + 36], square1[3], ac_index_min(ac_index_max(ac_index_min(ac_index_min(72
-                        * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block
-                        - 12 * x_panel + 1, 12), 0) - 4 * x_0_rest, 4));
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_rest + 36], square1[3],
+                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                        / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1,
+                        12), 0) - 4 * x_0_rest, 4));
             }
         }
-        for (int64_t x_1_rest = 4 * ac_quotient(ac_index_min(ac_index_min(N - 1, 256 * ((N + 255)
-                / 256) + ac_index_min(N, 256) - 257) - 1024 * x_1_block + 1, 1024), 4); x_1_rest
-                < ac_index_min(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256)
-                - 257) - 1024 * x_1_block + 1, 1024); x_1_rest++) {
-            for (int64_t x_0_tile = 0; x_0_tile < ac_index_max(ac_index_min(ac_index_min(72 * ((K
-                    + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block - 12
+        for (int64_t x_1_rest = 4 * ac_quotient(ac_index_min(ac_index_min(N - 1, 1024 * ((N + 1023)
+                / 1024) + ac_index_min(N, 1024) - 1025) - 1024 * x_1_block + 1, 1024), 4); x_1_rest
+                < ac_index_min(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024) + ac_index_min(N,
+                1024) - 1025) - 1024 * x_1_block + 1, 1024); x_1_rest++) {
+            for (int64_t x_0_tile = 0; x_0_tile < ac_index_max(ac_index_min(ac_index_min(K - 1, 24
+                    * ((K + 23) / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12
                     * x_panel + 1, 12), 0) / 4; x_0_tile++) {
                 ac_f32x4 lanes0 = {0};
                 for (int64_t lane = 0; lane < 4; lane++) {
@@ -257,30 +261,30 @@ AC_ROUTINE int ac_do_B_staged(int64_t K, int64_t x_panel_block, int64_t N, int64
                             * N) + 4 * (x_0_tile * N) + x_1_rest + lane * N];
                 }
                 ac_store_x4(&B_staged[12288 * x_1_block + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * x_1_rest + 12 * (x_panel
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 4 * x_0_tile], lanes0);
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * x_1_rest + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_tile], lanes0);
             }
-            for (int64_t x_0_rest = ac_index_max(ac_index_min(ac_index_min(72 * ((K + 71) / 72)
-                    + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block - 12 * x_panel + 1, 12),
-                    0) / 4; x_0_rest < (ac_index_max(ac_index_min(ac_index_min(72 * ((K + 71) / 72)
-                    + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block - 12 * x_panel + 1, 12),
+            for (int64_t x_0_rest = ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                    / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1, 12),
+                    0) / 4; x_0_rest < (ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                    / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1, 12),
                     0) + 3) / 4; x_0_rest++) {
                 ac_f32x4 lanes1 = {0};
-                for (int64_t lane = 0; lane < ac_index_min(ac_index_max(ac_index_min(ac_index_min(72
-                        * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block
+                for (int64_t lane = 0; lane < ac_index_min(ac_index_max(ac_index_min(ac_index_min(K
+                        - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block
                         - 12 * x_panel + 1, 12), 0) - 4 * x_0_rest, 4); lane++) {
                     lanes1[lane] = B[1024 * x_1_block + 24 * (x_panel_block * N) + 12 * (x_panel
                             * N) + 4 * (x_0_rest * N) + x_1_rest + lane * N];
                 }
                 ac_store_first_x4(&B_staged[12288 * x_1_block + 24 * (x_panel_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * x_1_rest + 12 * (x_panel
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 4 * x_0_rest], lanes1,
-                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(72 * ((K + 71) / 72)
-                        + ac_index_min(K, 72) - 73, K - 1) - 24 * x_panel_block - 12 * x_panel + 1,
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * x_1_rest + 12 * (x_panel
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4 * x_0_rest], lanes1,
+                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 24 * ((K + 23)
+                        / 24) + ac_index_min(K, 24) - 25) - 24 * x_panel_block - 12 * x_panel + 1,
                         12), 0) - 4 * x_0_rest, 4));
             }
         }
@@ -289,30 +293,33 @@ AC_ROUTINE int ac_do_B_staged(int64_t K, int64_t x_panel_block, int64_t N, int64
 }
 
 static int ac_do_task(int64_t task, int64_t N, int64_t K, const float *B, float *B_staged) {
-    int64_t x_panel_block = ac_remainder(ac_quotient(task, ac_quotient(ac_index_min(N - 1, 256 * ((N
-            + 255) / 256) + ac_index_min(N, 256) - 257), 1024) + 1), ((ac_index_max(ac_index_min(72
-            * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) + 1, 0) + 11) / 12 + 1) / 2);
-    int64_t x_1_block = ac_remainder(task, ac_quotient(ac_index_min(N - 1, 256 * ((N + 255) / 256)
-            + ac_index_min(N, 256) - 257), 1024) + 1);
+    int64_t x_panel_block = ac_remainder(ac_quotient(task, ac_quotient(ac_index_min(N - 1, 1024
+            * ((N + 1023) / 1024) + ac_index_min(N, 1024) - 1025), 1024) + 1),
+            ((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) + 1,
+            0) + 11) / 12 + 1) / 2);
+    int64_t x_1_block = ac_remainder(task, ac_quotient(ac_index_min(N - 1, 1024 * ((N + 1023)
+            / 1024) + ac_index_min(N, 1024) - 1025), 1024) + 1);
     ac_do_B_staged(K, x_panel_block, N, x_1_block, B, B_staged);
     return AC_OK;
 }
 
 AC_ROUTINE int ac_do_dA(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
         float *__restrict dA) {
-    for (int64_t i = 0; i < ac_index_min(M - 128 * i_block, 128); i++) {
-        for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 72 * k_block, 72),
-                16); k_tile++) {
+    for (int64_t i = 0; i < ac_index_min(M - 64 * i_block, 64); i++) {
+        for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 24 * k_block, 24),
+                24); k_tile++) {
             ac_f32x4 t0 = ac_splat_x4(0.0f);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 16 * k_tile + i * K], t0);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 16 * k_tile + i * K + 4], t0);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 16 * k_tile + i * K + 8], t0);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 16 * k_tile + i * K + 12], t0);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 24 * k_tile + i * K], t0);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 24 * k_tile + i * K + 4], t0);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 24 * k_tile + i * K + 8], t0);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 24 * k_tile + i * K + 12], t0);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 24 * k_tile + i * K + 16], t0);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 24 * k_tile + i * K + 20], t0);
         }
-        for (int64_t k_rest = 4 * ac_quotient(ac_index_min(K - 72 * k_block, 72), 16); k_rest
-                < ac_quotient(ac_index_min(K - 72 * k_block, 72) + 3, 4); k_rest++) {
-            ac_store_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + i * K],
-                    ac_splat_x4(0.0f), ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4 * k_rest,
+        for (int64_t k_rest = 6 * ac_quotient(ac_index_min(K - 24 * k_block, 24), 24); k_rest
+                < ac_quotient(ac_index_min(K - 24 * k_block, 24) + 3, 4); k_rest++) {
+            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + i * K],
+                    ac_splat_x4(0.0f), ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest,
                     4));
         }
     }
@@ -323,9 +330,9 @@ AC_ROUTINE int ac_do_dA(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
 AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block, int64_t N,
         int64_t j_block, const float *__restrict dC, const float *__restrict B_staged,
         float *__restrict dA) {
-    for (int64_t i_tile = 0; i_tile < ac_quotient(ac_index_min(M - 128 * i_block, 128),
+    for (int64_t i_tile = 0; i_tile < ac_quotient(ac_index_min(M - 64 * i_block, 64),
             4); i_tile++) {
-        for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 72 * k_block, 72),
+        for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 24 * k_block, 24),
                 12); k_tile++) {
             ac_f32x4 t0 = ac_splat_x4(0.0f);
             ac_f32x4 sum0 = t0;
@@ -340,165 +347,173 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
             ac_f32x4 sum9 = t0;
             ac_f32x4 sum10 = t0;
             ac_f32x4 sum11 = t0;
-            for (int64_t j = 0; j < ac_index_min(N - 256 * j_block, 256); j++) {
-                float dc0 = dC[256 * j_block + 128 * (i_block * N) + 4 * (i_tile * N) + j];
-                ac_f32x4 b_staged0 = ac_load_x4(&B_staged[3072 * j_block + 72 * (k_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * j + 12 * (k_tile * ac_index_max(ac_index_min(N
-                        - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0))]);
+            for (int64_t j = 0; j < ac_index_min(N - 1024 * j_block, 1024); j++) {
+                float dc0 = dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + j];
+                ac_f32x4 b_staged0 = ac_load_x4(&B_staged[12288 * j_block + 24 * (k_block
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * j + 12 * (k_tile
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0))]);
                 sum0 += dc0 * b_staged0;
-                ac_f32x4 b_staged1 = ac_load_x4(&B_staged[3072 * j_block + 72 * (k_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * j + 12 * (k_tile * ac_index_max(ac_index_min(N
-                        - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4]);
+                ac_f32x4 b_staged1 = ac_load_x4(&B_staged[12288 * j_block + 24 * (k_block
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * j + 12 * (k_tile
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4]);
                 sum1 += dc0 * b_staged1;
-                ac_f32x4 b_staged2 = ac_load_x4(&B_staged[3072 * j_block + 72 * (k_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * j + 12 * (k_tile * ac_index_max(ac_index_min(N
-                        - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 8]);
+                ac_f32x4 b_staged2 = ac_load_x4(&B_staged[12288 * j_block + 24 * (k_block
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * j + 12 * (k_tile
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 8]);
                 sum2 += dc0 * b_staged2;
-                float dc1 = dC[256 * j_block + 128 * (i_block * N) + 4 * (i_tile * N) + j + N];
+                float dc1 = dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + j + N];
                 sum3 += dc1 * b_staged0;
                 sum4 += dc1 * b_staged1;
                 sum5 += dc1 * b_staged2;
-                float dc2 = dC[256 * j_block + 128 * (i_block * N) + 4 * (i_tile * N) + 2 * N + j];
+                float dc2 = dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + 2 * N + j];
                 sum6 += dc2 * b_staged0;
                 sum7 += dc2 * b_staged1;
                 sum8 += dc2 * b_staged2;
-                float dc3 = dC[256 * j_block + 128 * (i_block * N) + 4 * (i_tile * N) + 3 * N + j];
+                float dc3 = dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + 3 * N + j];
                 sum9 += dc3 * b_staged0;
                 sum10 += dc3 * b_staged1;
                 sum11 += dc3 * b_staged2;
             }
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K)],
-                    ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)],
+                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
                     * K)]) + sum0);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K)
-                    + 4], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + 4]) + sum1);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K)
-                    + 8], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + 8]) + sum2);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K)
-                    + K], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + K]) + sum3);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K) + K
-                    + 4], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 4],
+                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
+                    * K) + 4]) + sum1);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 8],
+                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
+                    * K) + 8]) + sum2);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + K],
+                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
+                    * K) + K]) + sum3);
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + K
+                    + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                     * (i_tile * K) + K + 4]) + sum4);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K) + K
-                    + 8], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + K
+                    + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                     * (i_tile * K) + K + 8]) + sum5);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
-                    * K], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
+                    * K], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                     * (i_tile * K) + 2 * K]) + sum6);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
-                    * K + 4], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
+                    * K + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                     * (i_tile * K) + 2 * K + 4]) + sum7);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
-                    * K + 8], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
+                    * K + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                     * (i_tile * K) + 2 * K + 8]) + sum8);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
-                    * K], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
+                    * K], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                     * (i_tile * K) + 3 * K]) + sum9);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
-                    * K + 4], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
+                    * K + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                     * (i_tile * K) + 3 * K + 4]) + sum10);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
-                    * K + 8], ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + 4
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
+                    * K + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                     * (i_tile * K) + 3 * K + 8]) + sum11);
         }
-        for (int64_t k_rest = 3 * ac_quotient(ac_index_min(K - 72 * k_block, 72), 12); k_rest
-                < ac_quotient(ac_index_min(K - 72 * k_block, 72) + 3, 4); k_rest++) {
+        for (int64_t k_rest = 3 * ac_quotient(ac_index_min(K - 24 * k_block, 24), 12); k_rest
+                < ac_quotient(ac_index_min(K - 24 * k_block, 24) + 3, 4); k_rest++) {
             ac_f32x4 t1 = ac_splat_x4(0.0f);
             ac_f32x4 sum12 = t1;
             ac_f32x4 sum13 = t1;
             ac_f32x4 sum14 = t1;
             ac_f32x4 sum15 = t1;
-            for (int64_t j = 0; j < ac_index_min(N - 256 * j_block, 256); j++) {
-                ac_f32x4 b_staged3 = ac_load_first_x4(&B_staged[3072 * j_block + 72 * (k_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * j + 12 * (ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)
-                        * ac_quotient(k_rest, 3)) + 4 * ac_remainder(k_rest, 3)],
-                        ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4 * k_rest, 4));
-                sum12 += dC[256 * j_block + 128 * (i_block * N) + 4 * (i_tile * N) + j] * b_staged3;
-                sum13 += dC[256 * j_block + 128 * (i_block * N) + 4 * (i_tile * N) + j + N]
+            for (int64_t j = 0; j < ac_index_min(N - 1024 * j_block, 1024); j++) {
+                ac_f32x4 b_staged3 = ac_load_first_x4(&B_staged[12288 * j_block + 24 * (k_block
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * j + 12
+                        * (ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0) * ac_quotient(k_rest, 3)) + 4
+                        * ac_remainder(k_rest, 3)], ac_index_min(ac_index_min(K - 24 * k_block, 24)
+                        - 4 * k_rest, 4));
+                sum12 += dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + j] * b_staged3;
+                sum13 += dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + j + N]
                         * b_staged3;
-                sum14 += dC[256 * j_block + 128 * (i_block * N) + 4 * (i_tile * N) + 2 * N + j]
+                sum14 += dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + 2 * N + j]
                         * b_staged3;
-                sum15 += dC[256 * j_block + 128 * (i_block * N) + 4 * (i_tile * N) + 3 * N + j]
+                sum15 += dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + 3 * N + j]
                         * b_staged3;
             }
-            ac_store_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + 4 * (i_tile
-                    * K)], ac_load_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + 4
-                    * (i_tile * K)], ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4 * k_rest,
-                    4)) + sum12, ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4 * k_rest, 4));
-            ac_store_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + 4 * (i_tile * K)
-                    + K], ac_load_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + 4
-                    * (i_tile * K) + K], ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4
-                    * k_rest, 4)) + sum13, ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4
+            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile
+                    * K)], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
+                    * (i_tile * K)], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest,
+                    4)) + sum12, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest, 4));
+            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile * K)
+                    + K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
+                    * (i_tile * K) + K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
+                    * k_rest, 4)) + sum13, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
                     * k_rest, 4));
-            ac_store_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + 4 * (i_tile * K)
-                    + 2 * K], ac_load_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest
-                    + 4 * (i_tile * K) + 2 * K], ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4
-                    * k_rest, 4)) + sum14, ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4
+            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile * K)
+                    + 2 * K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest
+                    + 4 * (i_tile * K) + 2 * K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
+                    * k_rest, 4)) + sum14, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
                     * k_rest, 4));
-            ac_store_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + 4 * (i_tile * K)
-                    + 3 * K], ac_load_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest
-                    + 4 * (i_tile * K) + 3 * K], ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4
-                    * k_rest, 4)) + sum15, ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4
+            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile * K)
+                    + 3 * K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest
+                    + 4 * (i_tile * K) + 3 * K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
+                    * k_rest, 4)) + sum15, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
                     * k_rest, 4));
         }
     }
-    for (int64_t i_rest = 4 * ac_quotient(ac_index_min(M - 128 * i_block, 128), 4); i_rest
-            < ac_index_min(M - 128 * i_block, 128); i_rest++) {
-        for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 72 * k_block, 72),
+    for (int64_t i_rest = 4 * ac_quotient(ac_index_min(M - 64 * i_block, 64), 4); i_rest
+            < ac_index_min(M - 64 * i_block, 64); i_rest++) {
+        for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 24 * k_block, 24),
                 12); k_tile++) {
             ac_f32x4 t2 = ac_splat_x4(0.0f);
             ac_f32x4 sum16 = t2;
             ac_f32x4 sum17 = t2;
             ac_f32x4 sum18 = t2;
-            for (int64_t j = 0; j < ac_index_min(N - 256 * j_block, 256); j++) {
-                float dc4 = dC[256 * j_block + 128 * (i_block * N) + j + i_rest * N];
-                sum16 += dc4 * ac_load_x4(&B_staged[3072 * j_block + 72 * (k_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * j + 12 * (k_tile * ac_index_max(ac_index_min(N
-                        - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0))]);
-                sum17 += dc4 * ac_load_x4(&B_staged[3072 * j_block + 72 * (k_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * j + 12 * (k_tile * ac_index_max(ac_index_min(N
-                        - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 4]);
-                sum18 += dc4 * ac_load_x4(&B_staged[3072 * j_block + 72 * (k_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * j + 12 * (k_tile * ac_index_max(ac_index_min(N
-                        - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)) + 8]);
+            for (int64_t j = 0; j < ac_index_min(N - 1024 * j_block, 1024); j++) {
+                float dc4 = dC[1024 * j_block + 64 * (i_block * N) + j + i_rest * N];
+                sum16 += dc4 * ac_load_x4(&B_staged[12288 * j_block + 24 * (k_block
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * j + 12 * (k_tile
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0))]);
+                sum17 += dc4 * ac_load_x4(&B_staged[12288 * j_block + 24 * (k_block
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * j + 12 * (k_tile
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 4]);
+                sum18 += dc4 * ac_load_x4(&B_staged[12288 * j_block + 24 * (k_block
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * j + 12 * (k_tile
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 8]);
             }
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + i_rest * K],
-                    ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + i_rest * K])
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K],
+                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K])
                     + sum16);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + i_rest * K + 4],
-                    ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + i_rest * K
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K + 4],
+                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K
                     + 4]) + sum17);
-            ac_store_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + i_rest * K + 8],
-                    ac_load_x4(&dA[128 * (i_block * K) + 72 * k_block + 12 * k_tile + i_rest * K
+            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K + 8],
+                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K
                     + 8]) + sum18);
         }
-        for (int64_t k_rest = 3 * ac_quotient(ac_index_min(K - 72 * k_block, 72), 12); k_rest
-                < ac_quotient(ac_index_min(K - 72 * k_block, 72) + 3, 4); k_rest++) {
+        for (int64_t k_rest = 3 * ac_quotient(ac_index_min(K - 24 * k_block, 24), 12); k_rest
+                < ac_quotient(ac_index_min(K - 24 * k_block, 24) + 3, 4); k_rest++) {
             ac_f32x4 sum19 = ac_splat_x4(0.0f);
-            for (int64_t j = 0; j < ac_index_min(N - 256 * j_block, 256); j++) {
-                sum19 += dC[256 * j_block + 128 * (i_block * N) + j + i_rest * N]
-                        * ac_load_first_x4(&B_staged[3072 * j_block + 72 * (k_block
-                        * ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N,
-                        256) - 257) + 1, 0)) + 12 * j + 12 * (ac_index_max(ac_index_min(N - 1, 256
-                        * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)
-                        * ac_quotient(k_rest, 3)) + 4 * ac_remainder(k_rest, 3)],
-                        ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4 * k_rest, 4));
+            for (int64_t j = 0; j < ac_index_min(N - 1024 * j_block, 1024); j++) {
+                sum19 += dC[1024 * j_block + 64 * (i_block * N) + j + i_rest * N]
+                        * ac_load_first_x4(&B_staged[12288 * j_block + 24 * (k_block
+                        * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0)) + 12 * j + 12
+                        * (ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+                        + ac_index_min(N, 1024) - 1025) + 1, 0) * ac_quotient(k_rest, 3)) + 4
+                        * ac_remainder(k_rest, 3)], ac_index_min(ac_index_min(K - 24 * k_block, 24)
+                        - 4 * k_rest, 4));
             }
-            ac_store_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + i_rest * K],
-                    ac_load_first_x4(&dA[128 * (i_block * K) + 72 * k_block + 4 * k_rest + i_rest
-                    * K], ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4 * k_rest, 4)) + sum19,
-                    ac_index_min(ac_index_min(K - 72 * k_block, 72) - 4 * k_rest, 4));
+            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + i_rest * K],
+                    ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + i_rest
+                    * K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest, 4)) + sum19,
+                    ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest, 4));
         }
     }
     return AC_OK;
@@ -506,10 +521,10 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
 
 static int ac_do_task2(int64_t task, int64_t K, int64_t M, int64_t N, float *dA, const float *dC,
         const float *B_staged) {
-    int64_t i_block = ac_remainder(ac_quotient(task, (K + 71) / 72), (M + 127) / 128);
-    int64_t k_block = ac_remainder(task, (K + 71) / 72);
+    int64_t i_block = ac_remainder(ac_quotient(task, (K + 23) / 24), (M + 63) / 64);
+    int64_t k_block = ac_remainder(task, (K + 23) / 24);
     ac_do_dA(M, i_block, K, k_block, dA);
-    for (int64_t j_block = 0; j_block < (N + 255) / 256; j_block++) {
+    for (int64_t j_block = 0; j_block < (N + 1023) / 1024; j_block++) {
         // dA[i,k] = dC[i,j]*B[k,j];
         ac_do_dA2(M, i_block, K, k_block, N, j_block, dC, B_staged, dA);
     }
@@ -568,26 +583,26 @@ AC_ROUTINE int ac_do_dC_staged(int64_t N, int64_t x_panel_block, int64_t M, int6
     return AC_OK;
 }
 
-static int ac_do_task3(int64_t task, int64_t M, int64_t N, float *dC_staged, const float *dC) {
-    int64_t x_panel_block = ac_remainder(ac_quotient(task, ac_quotient(ac_index_min(M - 1, 128 * ((M
-            + 127) / 128) + ac_index_min(M, 128) - 129), 256) + 1), ((ac_index_max(ac_index_min(N
-            - 1, 264 * ((N + 263) / 264) + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12 + 10)
-            / 11);
-    int64_t x_0_block = ac_remainder(task, ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128)
-            + ac_index_min(M, 128) - 129), 256) + 1);
+static int ac_do_task3(int64_t task, int64_t N, int64_t M, float *dC_staged, const float *dC) {
+    int64_t x_0_block = ac_remainder(ac_quotient(task, ((ac_index_max(ac_index_min(N - 1, 264 * ((N
+            + 263) / 264) + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12 + 10) / 11),
+            ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129),
+            256) + 1);
+    int64_t x_panel_block = ac_remainder(task, ((ac_index_max(ac_index_min(N - 1, 264 * ((N + 263)
+            / 264) + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12 + 10) / 11);
     ac_do_dC_staged(N, x_panel_block, M, x_0_block, dC_staged, dC);
     return AC_OK;
 }
 
 AC_ROUTINE int ac_do_A_staged(int64_t K, int64_t x_panel_block, int64_t M, int64_t x_0_block,
         float *__restrict A_staged, const float *__restrict A) {
-    for (int64_t x_panel = 0; x_panel < ac_index_min((ac_index_max(ac_index_min(K - 1, 128 * ((K
-            + 127) / 128) + ac_index_min(K, 128) - 129) + 1, 0) + 3) / 4 - 64 * x_panel_block,
+    for (int64_t x_panel = 0; x_panel < ac_index_min((ac_index_max(ac_index_min(K - 1, 64 * ((K
+            + 63) / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 - 64 * x_panel_block,
             64); x_panel++) {
         for (int64_t x0 = 0; x0 < ac_index_min(ac_index_min(M - 1, 128 * ((M + 127) / 128)
                 + ac_index_min(M, 128) - 129) - 128 * x_0_block + 1, 128); x0++) {
-            for (int64_t x_1_tile = 0; x_1_tile < ac_index_max(ac_index_min(ac_index_min(K - 1, 128
-                    * ((K + 127) / 128) + ac_index_min(K, 128) - 129) - 256 * x_panel_block - 4
+            for (int64_t x_1_tile = 0; x_1_tile < ac_index_max(ac_index_min(ac_index_min(K - 1, 64
+                    * ((K + 63) / 64) + ac_index_min(K, 64) - 65) - 256 * x_panel_block - 4
                     * x_panel + 1, 4), 0) / 4; x_1_tile++) {
                 ac_store_x4(&A_staged[512 * x_0_block + 256 * (x_panel_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
@@ -596,23 +611,23 @@ AC_ROUTINE int ac_do_A_staged(int64_t K, int64_t x_panel_block, int64_t M, int64
                         128) - 129) + 1, 0))], ac_load_x4(&A[256 * x_panel_block + 128 * (x_0_block
                         * K) + 4 * x_1_tile + 4 * x_panel + x0 * K]));
             }
-            for (int64_t x_1_rest = ac_index_max(ac_index_min(ac_index_min(K - 1, 128 * ((K + 127)
-                    / 128) + ac_index_min(K, 128) - 129) - 256 * x_panel_block - 4 * x_panel + 1,
-                    4), 0) / 4; x_1_rest < (ac_index_max(ac_index_min(ac_index_min(K - 1, 128 * ((K
-                    + 127) / 128) + ac_index_min(K, 128) - 129) - 256 * x_panel_block - 4 * x_panel
-                    + 1, 4), 0) + 3) / 4; x_1_rest++) {
+            for (int64_t x_1_rest = ac_index_max(ac_index_min(ac_index_min(K - 1, 64 * ((K + 63)
+                    / 64) + ac_index_min(K, 64) - 65) - 256 * x_panel_block - 4 * x_panel + 1, 4),
+                    0) / 4; x_1_rest < (ac_index_max(ac_index_min(ac_index_min(K - 1, 64 * ((K + 63)
+                    / 64) + ac_index_min(K, 64) - 65) - 256 * x_panel_block - 4 * x_panel + 1, 4),
+                    0) + 3) / 4; x_1_rest++) {
                 ac_store_first_x4(&A_staged[512 * x_0_block + 256 * (x_panel_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * x0 + 4 * x_1_rest + 4 * (x_panel
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0))], ac_load_first_x4(&A[256 * x_panel_block + 128
                         * (x_0_block * K) + 4 * x_1_rest + 4 * x_panel + x0 * K],
-                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 128 * ((K + 127)
-                        / 128) + ac_index_min(K, 128) - 129) - 256 * x_panel_block - 4 * x_panel
-                        + 1, 4), 0) - 4 * x_1_rest, 4)),
-                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 128 * ((K + 127)
-                        / 128) + ac_index_min(K, 128) - 129) - 256 * x_panel_block - 4 * x_panel
-                        + 1, 4), 0) - 4 * x_1_rest, 4));
+                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 64 * ((K + 63)
+                        / 64) + ac_index_min(K, 64) - 65) - 256 * x_panel_block - 4 * x_panel + 1,
+                        4), 0) - 4 * x_1_rest, 4)),
+                        ac_index_min(ac_index_max(ac_index_min(ac_index_min(K - 1, 64 * ((K + 63)
+                        / 64) + ac_index_min(K, 64) - 65) - 256 * x_panel_block - 4 * x_panel + 1,
+                        4), 0) - 4 * x_1_rest, 4));
             }
         }
     }
@@ -622,7 +637,7 @@ AC_ROUTINE int ac_do_A_staged(int64_t K, int64_t x_panel_block, int64_t M, int64
 static int ac_do_task4(int64_t task, int64_t M, int64_t K, float *A_staged, const float *A) {
     int64_t x_panel_block = ac_remainder(ac_quotient(task, ac_quotient(ac_index_min(M - 1, 128 * ((M
             + 127) / 128) + ac_index_min(M, 128) - 129), 128) + 1), ((ac_index_max(ac_index_min(K
-            - 1, 128 * ((K + 127) / 128) + ac_index_min(K, 128) - 129) + 1, 0) + 3) / 4 + 63) / 64);
+            - 1, 64 * ((K + 63) / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64);
     int64_t x_0_block = ac_remainder(task, ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128)
             + ac_index_min(M, 128) - 129), 128) + 1);
     ac_do_A_staged(K, x_panel_block, M, x_0_block, A_staged, A);
@@ -631,18 +646,18 @@ static int ac_do_task4(int64_t task, int64_t M, int64_t K, float *A_staged, cons
 
 AC_ROUTINE int ac_do_dB(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
         float *__restrict dB) {
-    for (int64_t k = 0; k < ac_index_min(K - 128 * k_block, 128); k++) {
+    for (int64_t k = 0; k < ac_index_min(K - 64 * k_block, 64); k++) {
         for (int64_t j_tile = 0; j_tile < ac_quotient(ac_index_min(N - 264 * j_block, 264),
                 16); j_tile++) {
             ac_f32x4 t0 = ac_splat_x4(0.0f);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 16 * j_tile + k * N], t0);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 16 * j_tile + k * N + 4], t0);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 16 * j_tile + k * N + 8], t0);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 16 * j_tile + k * N + 12], t0);
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 16 * j_tile + k * N], t0);
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 16 * j_tile + k * N + 4], t0);
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 16 * j_tile + k * N + 8], t0);
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 16 * j_tile + k * N + 12], t0);
         }
         for (int64_t j_rest = 4 * ac_quotient(ac_index_min(N - 264 * j_block, 264), 16); j_rest
                 < ac_quotient(ac_index_min(N - 264 * j_block, 264) + 3, 4); j_rest++) {
-            ac_store_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest + k * N],
+            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + k * N],
                     ac_splat_x4(0.0f), ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
                     * j_rest, 4));
         }
@@ -654,7 +669,7 @@ AC_ROUTINE int ac_do_dB(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
 AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block, int64_t M,
         int64_t i_block, const float *__restrict dC_staged, const float *__restrict A_staged,
         float *__restrict dB) {
-    for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 128 * k_block, 128),
+    for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 64 * k_block, 64),
             4); k_tile++) {
         for (int64_t j_tile = 0; j_tile < ac_quotient(ac_index_min(N - 264 * j_block, 264),
                 12); j_tile++) {
@@ -676,7 +691,7 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 12 * i + 12 * (j_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0))]);
-                float a_staged0 = A_staged[512 * i_block + 128 * (k_block
+                float a_staged0 = A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0))];
@@ -691,21 +706,21 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         128) - 129) + 1, 0)) + 12 * i + 12 * (j_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 8]);
                 sum2 += dc_staged2 * a_staged0;
-                float a_staged1 = A_staged[512 * i_block + 128 * (k_block
+                float a_staged1 = A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 1];
                 sum3 += dc_staged0 * a_staged1;
                 sum4 += dc_staged1 * a_staged1;
                 sum5 += dc_staged2 * a_staged1;
-                float a_staged2 = A_staged[512 * i_block + 128 * (k_block
+                float a_staged2 = A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 2];
                 sum6 += dc_staged0 * a_staged2;
                 sum7 += dc_staged1 * a_staged2;
                 sum8 += dc_staged2 * a_staged2;
-                float a_staged3 = A_staged[512 * i_block + 128 * (k_block
+                float a_staged3 = A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 3];
@@ -713,41 +728,41 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                 sum10 += dc_staged1 * a_staged3;
                 sum11 += dc_staged2 * a_staged3;
             }
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)],
-                    ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)],
+                    ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile
                     * N)]) + sum0);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
-                    + 4], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                    + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + 4]) + sum1);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
-                    + 8], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                    + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + 8]) + sum2);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
-                    + N], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                    + N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + N]) + sum3);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + N
-                    + 4], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + N
+                    + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + N + 4]) + sum4);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + N
-                    + 8], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + N
+                    + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + N + 8]) + sum5);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
-                    * N], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
+                    * N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + 2 * N]) + sum6);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
-                    * N + 4], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
+                    * N + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + 2 * N + 4]) + sum7);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
-                    * N + 8], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
+                    * N + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + 2 * N + 8]) + sum8);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
-                    * N], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
+                    * N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + 3 * N]) + sum9);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
-                    * N + 4], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
+                    * N + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + 3 * N + 4]) + sum10);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
-                    * N + 8], ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + 4
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
+                    * N + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                     * (k_tile * N) + 3 * N + 8]) + sum11);
         }
         for (int64_t j_rest = 3 * ac_quotient(ac_index_min(N - 264 * j_block, 264), 12); j_rest
@@ -764,47 +779,47 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * ac_remainder(j_rest, 3)],
                         ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest, 4));
-                sum12 += dc_staged3 * A_staged[512 * i_block + 128 * (k_block
+                sum12 += dc_staged3 * A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0))];
-                sum13 += dc_staged3 * A_staged[512 * i_block + 128 * (k_block
+                sum13 += dc_staged3 * A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 1];
-                sum14 += dc_staged3 * A_staged[512 * i_block + 128 * (k_block
+                sum14 += dc_staged3 * A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 2];
-                sum15 += dc_staged3 * A_staged[512 * i_block + 128 * (k_block
+                sum15 += dc_staged3 * A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 3];
             }
-            ac_store_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest + 4 * (k_tile
-                    * N)], ac_load_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest + 4
+            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile
+                    * N)], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
                     * (k_tile * N)], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest,
                     4)) + sum12, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest,
                     4));
-            ac_store_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest + 4 * (k_tile
-                    * N) + N], ac_load_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest
-                    + 4 * (k_tile * N) + N], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile * N)
+                    + N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
+                    * (k_tile * N) + N], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
                     * j_rest, 4)) + sum13, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
                     * j_rest, 4));
-            ac_store_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest + 4 * (k_tile
-                    * N) + 2 * N], ac_load_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4
-                    * j_rest + 4 * (k_tile * N) + 2 * N], ac_index_min(ac_index_min(N - 264
-                    * j_block, 264) - 4 * j_rest, 4)) + sum14, ac_index_min(ac_index_min(N - 264
-                    * j_block, 264) - 4 * j_rest, 4));
-            ac_store_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest + 4 * (k_tile
-                    * N) + 3 * N], ac_load_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4
-                    * j_rest + 4 * (k_tile * N) + 3 * N], ac_index_min(ac_index_min(N - 264
-                    * j_block, 264) - 4 * j_rest, 4)) + sum15, ac_index_min(ac_index_min(N - 264
-                    * j_block, 264) - 4 * j_rest, 4));
+            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile * N)
+                    + 2 * N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest
+                    + 4 * (k_tile * N) + 2 * N], ac_index_min(ac_index_min(N - 264 * j_block, 264)
+                    - 4 * j_rest, 4)) + sum14, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+                    * j_rest, 4));
+            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile * N)
+                    + 3 * N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest
+                    + 4 * (k_tile * N) + 3 * N], ac_index_min(ac_index_min(N - 264 * j_block, 264)
+                    - 4 * j_rest, 4)) + sum15, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+                    * j_rest, 4));
         }
     }
-    for (int64_t k_rest = 4 * ac_quotient(ac_index_min(K - 128 * k_block, 128), 4); k_rest
-            < ac_index_min(K - 128 * k_block, 128); k_rest++) {
+    for (int64_t k_rest = 4 * ac_quotient(ac_index_min(K - 64 * k_block, 64), 4); k_rest
+            < ac_index_min(K - 64 * k_block, 64); k_rest++) {
         for (int64_t j_tile = 0; j_tile < ac_quotient(ac_index_min(N - 264 * j_block, 264),
                 12); j_tile++) {
             ac_f32x4 t2 = ac_splat_x4(0.0f);
@@ -812,7 +827,7 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
             ac_f32x4 sum17 = t2;
             ac_f32x4 sum18 = t2;
             for (int64_t i = 0; i < ac_index_min(M - 128 * i_block, 128); i++) {
-                float a_staged4 = A_staged[512 * i_block + 128 * (k_block
+                float a_staged4 = A_staged[512 * i_block + 64 * (k_block
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (ac_quotient(k_rest, 4)
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
@@ -833,14 +848,14 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 8])
                         * a_staged4;
             }
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + k_rest * N],
-                    ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + k_rest * N])
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N],
+                    ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N])
                     + sum16);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + k_rest * N + 4],
-                    ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + k_rest * N
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N + 4],
+                    ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N
                     + 4]) + sum17);
-            ac_store_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + k_rest * N + 8],
-                    ac_load_x4(&dB[264 * j_block + 128 * (k_block * N) + 12 * j_tile + k_rest * N
+            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N + 8],
+                    ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N
                     + 8]) + sum18);
         }
         for (int64_t j_rest = 3 * ac_quotient(ac_index_min(N - 264 * j_block, 264), 12); j_rest
@@ -853,14 +868,14 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         * ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
                         128) - 129) + 1, 0)) + 4 * ac_remainder(j_rest, 3)],
                         ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest, 4))
-                        * A_staged[512 * i_block + 128 * (k_block * ac_index_max(ac_index_min(M - 1,
+                        * A_staged[512 * i_block + 64 * (k_block * ac_index_max(ac_index_min(M - 1,
                         128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 4 * i + 4
                         * (ac_quotient(k_rest, 4) * ac_index_max(ac_index_min(M - 1, 128 * ((M
                         + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + ac_remainder(k_rest,
                         4)];
             }
-            ac_store_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest + k_rest * N],
-                    ac_load_first_x4(&dB[264 * j_block + 128 * (k_block * N) + 4 * j_rest + k_rest
+            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + k_rest * N],
+                    ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + k_rest
                     * N], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest, 4))
                     + sum19, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest, 4));
         }
@@ -870,7 +885,7 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
 
 static int ac_do_task5(int64_t task, int64_t N, int64_t K, int64_t M, float *dB,
         const float *dC_staged, const float *A_staged) {
-    int64_t k_block = ac_remainder(ac_quotient(task, (N + 263) / 264), (K + 127) / 128);
+    int64_t k_block = ac_remainder(ac_quotient(task, (N + 263) / 264), (K + 63) / 64);
     int64_t j_block = ac_remainder(task, (N + 263) / 264);
     ac_do_dB(K, k_block, N, j_block, dB);
     for (int64_t i_block = 0; i_block < (M + 127) / 128; i_block++) {
@@ -883,15 +898,15 @@ static int ac_do_task5(int64_t task, int64_t N, int64_t K, int64_t M, float *dB,
 static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const float *B,
         const float *dC, float *dA, float *dB, char *workspace, size_t bytes, size_t *needed) {
     int threads = AC_THREADS;
-    size_t shared = (size_t)(64 * ((((ac_index_max(ac_index_min(K - 1, 128 * ((K + 127) / 128)
-            + ac_index_min(K, 128) - 129) + 1, 0) + 3) / 4) * ac_index_max(ac_index_min(M - 1, 128
-            * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0) + 3) / 4) + ac_index_max(64
-            * ((3 * (ac_index_max(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256)
-            - 257) + 1, 0) * ((ac_index_max(ac_index_min(72 * ((K + 71) / 72) + ac_index_min(K, 72)
-            - 73, K - 1) + 1, 0) + 11) / 12)) + 3) / 4), 64 * ((3 * (ac_index_max(ac_index_min(M
-            - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)
-            * ((ac_index_max(ac_index_min(N - 1, 264 * ((N + 263) / 264) + ac_index_min(N, 264)
-            - 265) + 1, 0) + 11) / 12)) + 3) / 4)) + 64);
+    size_t shared = (size_t)(64 * ((ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128)
+            + ac_index_min(M, 128) - 129) + 1, 0) * ((ac_index_max(ac_index_min(K - 1, 64 * ((K
+            + 63) / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4) + 3) / 4) + ac_index_max(64
+            * ((3 * (((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24)
+            - 25) + 1, 0) + 11) / 12) * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+            + ac_index_min(N, 1024) - 1025) + 1, 0)) + 3) / 4), 64 * ((3
+            * (ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128)
+            - 129) + 1, 0) * ((ac_index_max(ac_index_min(N - 1, 264 * ((N + 263) / 264)
+            + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12)) + 3) / 4)) + 64);
     size_t each = (size_t)(0);
     if (needed) return *needed = shared + each * (size_t)threads, AC_OK;
     if (!workspace || bytes < shared + each) return AC_NO_MEMORY;
@@ -900,27 +915,26 @@ static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const
     int status = AC_OK;
     float *B_staged = (float *)(workspace + 0);
     float *dC_staged = (float *)(workspace + 0);
-    float *A_staged = (float *)(workspace + ac_index_max(64 * ((3 * (ac_index_max(ac_index_min(N
-            - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257) + 1, 0)
-            * ((ac_index_max(ac_index_min(72 * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1)
-            + 1, 0) + 11) / 12)) + 3) / 4), 64 * ((3 * (ac_index_max(ac_index_min(M - 1, 128 * ((M
+    float *A_staged = (float *)(workspace + ac_index_max(64 * ((3 * (((ac_index_max(ac_index_min(K
+            - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12)
+            * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024) + ac_index_min(N, 1024)
+            - 1025) + 1, 0)) + 3) / 4), 64 * ((3 * (ac_index_max(ac_index_min(M - 1, 128 * ((M
             + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0) * ((ac_index_max(ac_index_min(N - 1,
             264 * ((N + 263) / 264) + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12)) + 3) / 4)));
-    AC_PARALLEL(((ac_index_max(ac_index_min(72 * ((K + 71) / 72) + ac_index_min(K, 72) - 73, K - 1)
-            + 1, 0) + 11) / 12 + 1) / 2 + (((ac_index_max(ac_index_min(72 * ((K + 71) / 72)
-            + ac_index_min(K, 72) - 73, K - 1) + 1, 0) + 11) / 12 + 1) / 2)
-            * ac_quotient(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257),
-            1024) >= 2)
-    for (int64_t task = 0; task < ((ac_index_max(ac_index_min(72 * ((K + 71) / 72) + ac_index_min(K,
-            72) - 73, K - 1) + 1, 0) + 11) / 12 + 1) / 2 + (((ac_index_max(ac_index_min(72 * ((K
-            + 71) / 72) + ac_index_min(K, 72) - 73, K - 1) + 1, 0) + 11) / 12 + 1) / 2)
-            * ac_quotient(ac_index_min(N - 1, 256 * ((N + 255) / 256) + ac_index_min(N, 256) - 257),
-            1024); task++) {
+    AC_PARALLEL(((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25)
+            + 1, 0) + 11) / 12 + 1) / 2 + ac_quotient(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+            + ac_index_min(N, 1024) - 1025), 1024) * (((ac_index_max(ac_index_min(K - 1, 24 * ((K
+            + 23) / 24) + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12 + 1) / 2) >= 2)
+    for (int64_t task = 0; task < ((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24)
+            + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12 + 1) / 2 + ac_quotient(ac_index_min(N
+            - 1, 1024 * ((N + 1023) / 1024) + ac_index_min(N, 1024) - 1025), 1024)
+            * (((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25)
+            + 1, 0) + 11) / 12 + 1) / 2); task++) {
         ac_do_task(task, N, K, B, B_staged);
     }
     if (status) return status;
-    AC_PARALLEL(((K + 71) / 72) * ((M + 127) / 128) >= 2)
-    for (int64_t task = 0; task < ((K + 71) / 72) * ((M + 127) / 128); task++) {
+    AC_PARALLEL(((K + 23) / 24) * ((M + 63) / 64) >= 2)
+    for (int64_t task = 0; task < ((K + 23) / 24) * ((M + 63) / 64); task++) {
         ac_do_task2(task, K, M, N, dA, dC, B_staged);
     }
     if (status) return status;
@@ -934,24 +948,23 @@ static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const
             + 263) / 264) + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12 + 10) / 11)
             + ((ac_index_max(ac_index_min(N - 1, 264 * ((N + 263) / 264) + ac_index_min(N, 264)
             - 265) + 1, 0) + 11) / 12 + 10) / 11; task++) {
-        ac_do_task3(task, M, N, dC_staged, dC);
+        ac_do_task3(task, N, M, dC_staged, dC);
     }
     if (status) return status;
     AC_PARALLEL(ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128)
-            - 129), 128) * (((ac_index_max(ac_index_min(K - 1, 128 * ((K + 127) / 128)
-            + ac_index_min(K, 128) - 129) + 1, 0) + 3) / 4 + 63) / 64)
-            + ((ac_index_max(ac_index_min(K - 1, 128 * ((K + 127) / 128) + ac_index_min(K, 128)
-            - 129) + 1, 0) + 3) / 4 + 63) / 64 >= 2)
+            - 129), 128) * (((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64)
+            + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64) + ((ac_index_max(ac_index_min(K
+            - 1, 64 * ((K + 63) / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64 >= 2)
     for (int64_t task = 0; task < ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128)
-            + ac_index_min(M, 128) - 129), 128) * (((ac_index_max(ac_index_min(K - 1, 128 * ((K
-            + 127) / 128) + ac_index_min(K, 128) - 129) + 1, 0) + 3) / 4 + 63) / 64)
-            + ((ac_index_max(ac_index_min(K - 1, 128 * ((K + 127) / 128) + ac_index_min(K, 128)
-            - 129) + 1, 0) + 3) / 4 + 63) / 64; task++) {
+            + ac_index_min(M, 128) - 129), 128) * (((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63)
+            / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64)
+            + ((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64) + ac_index_min(K, 64) - 65)
+            + 1, 0) + 3) / 4 + 63) / 64; task++) {
         ac_do_task4(task, M, K, A_staged, A);
     }
     if (status) return status;
-    AC_PARALLEL(((K + 127) / 128) * ((N + 263) / 264) >= 2)
-    for (int64_t task = 0; task < ((K + 127) / 128) * ((N + 263) / 264); task++) {
+    AC_PARALLEL(((K + 63) / 64) * ((N + 263) / 264) >= 2)
+    for (int64_t task = 0; task < ((K + 63) / 64) * ((N + 263) / 264); task++) {
         ac_do_task5(task, N, K, M, dB, dC_staged, A_staged);
     }
     if (status) return status;

@@ -10,12 +10,13 @@ from autograd_compiler.ir.index import ZERO
 from autograd_compiler.schedule.cost import Choice
 from autograd_compiler.schedule.facts import is_open
 from autograd_compiler.schedule.plan import storage
-from autograd_compiler.schedule.profile import Access, Profile
+from autograd_compiler.schedule.profile import Profile
 from autograd_compiler.schedule.site import Site
 
 MOST_TASKS = 32
 MOST_CHUNKS = 256
 SHORT_RUN = 384  # bytes: what starting a run of memory costs, as bytes of traffic
+REVISIT = 3  # what a result costs for each block that adds to it, as loads of it
 BYTES_A_CYCLE = 16  # from beyond the second cache
 # A float32 sum loses about a unit in the last place for each few terms, once they are alike.
 CHAIN, LONG_SUM, LONG_SUM_CHAIN = 4096, 1 << 16, 256
@@ -65,6 +66,11 @@ class Blocking:
         share = prod(self.sizes[name] / self.profile.extents[name] for name in self.kept)
         return self.profile.site.parallel(self.choice.cycles * share / self._chunks(self.sizes))
 
+    def unevenness(self, name: str) -> int:
+        """What the last block lacks, in percent of the axis. Threads split the outermost axis."""
+        room = self._blocks(self.sizes, [name]) * self.sizes[name]
+        return 100 * room // self.profile.extents[name] - 100
+
     def chunks(self) -> Sizes:
         """For each reduced index that threads share, the most chunks to make of it."""
         left, chunks = self._chunks(self.sizes), {}
@@ -94,25 +100,19 @@ class Blocking:
 
     def _traffic(self, sizes: Sizes) -> float:
         """The bytes that the blocks move, if the cache keeps nothing from one to the next."""
-        element, each = self.tuning.element_bytes, 0.0
-        passes = 1 if self._blocks(sizes, self.reduced) == 1 else 2
-        for access in self.profile.loads + self.profile.stores:
-            moved = access.elements(sizes) * (element + SHORT_RUN / access.run(sizes))
-            staged = storage(access.read.tensor) in self.choice.staged and self._is_large(access)
-            each += moved * (passes if access in self.profile.stores else 3 if staged else 1)
-        blocks = prod(
-            self.profile.extents[n] / min(sizes[n], self.profile.extents[n])
-            for n in self.kept + self.reduced
-        )
-        results = sum(a.elements(self.profile.extents) for a in self.profile.stores) * element
-        chunks = self._chunks(sizes)
-        return each * blocks + 3 * results * chunks * (chunks > 1)
-
-    def _is_large(self, access: Access) -> bool:
-        return (
-            access.elements(self.profile.extents) * self.tuning.element_bytes
-            > self.tuning.target.l2_bytes / 2
-        )
+        profile, element = self.profile, self.tuning.element_bytes
+        blocks = prod(max(1, profile.extents[n] / sizes[n]) for n in self.kept + self.reduced)
+        chunks, total = self._chunks(sizes), 0.0
+        for access in profile.loads + profile.stores:
+            whole = access.elements(profile.extents) * element
+            moved = blocks * access.elements(sizes) * (element + SHORT_RUN / access.run(sizes))
+            if access in profile.stores and self._blocks(sizes, self.reduced) > 1:
+                moved = REVISIT * moved + 3 * whole * chunks * (chunks > 1)
+            elif storage(access.read.tensor) in self.choice.staged:
+                # It is copied in each block, unless it is then better copied once for all.
+                moved += 2 * min(moved, 2 * whole) * (whole > self.tuning.target.l2_bytes / 2)
+            total += moved
+        return total
 
     def _halved(self, name: str) -> Sizes | None:
         extent, unit = self.profile.extents[name], self.units[name]

@@ -24,7 +24,7 @@ from autograd_compiler.schedule.plan import (
 )
 from autograd_compiler.schedule.profile import Profile
 from autograd_compiler.schedule.reindex import normalise, split_quotients, split_residues
-from autograd_compiler.schedule.results import stage_result
+from autograd_compiler.schedule.results import position, stage_result
 from autograd_compiler.schedule.site import Site
 from autograd_compiler.schedule.staging import ScheduleNest, stage_operands, with_far_operands
 from autograd_compiler.schedule.tiling import choose_tile
@@ -70,8 +70,10 @@ def _is_finite(site: Site, nest: Nest, factor: Expr) -> Expr:
         if axis.name in used:
             axes.insert(0, axis)
             used |= axis.free
-    poison = Reduce("sum", (*axes,), factor * 0.0) if axes else factor * 0.0  # 0, or else NaN
     (read,) = (node for node in walk(factor) if isinstance(node, Read))
+    if not any(axis.free & nest.ranges.keys() for axis in axes):
+        axes.sort(key=lambda axis: position(read, axis.name))
+    poison = Reduce("sum", (*axes,), factor * 0.0) if axes else factor * 0.0  # 0, or else NaN
     while (
         site.parent and not site.changes(read.tensor) and used.isdisjoint(a.name for a in site.axes)
     ):
@@ -99,6 +101,7 @@ def _schedule(site: Site, nest: Nest) -> None:
     adds_blocks = any(name in profile.summed for name in reduced)
 
     def in_blocks(site: Site, nest: Nest, names: list[str], inside: ScheduleNest) -> None:
+        names = sorted(names, key=blocking.unevenness)
         cuts = [Cut({nest: n}, nest.ranges[n].stop, sizes[n], chunks.get(n, 1)) for n in names]
         parallel = blocking.parallel if any(n in kept or n in chunks for n in names) else 0
         cut(site, [nest], cuts, parallel, partial(schedule_nests, schedule=inside), schedule_nests)

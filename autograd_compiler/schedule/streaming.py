@@ -25,8 +25,10 @@ SHORTEST_ROW = 16  # in vectors: what repays a short one at each end
 
 
 def streamed_results(steps: Sequence[Step], program: Program, tuning: Tuning) -> frozenset[Storage]:
+    typical = Estimates(tuning.sizes, {})
+
     def size(tensor: Tensor) -> int:
-        return prod(map(Estimates(tuning.sizes, {}), tensor.shape)) * tuning.element_bytes
+        return prod(map(typical, tensor.shape)) * tuning.element_bytes
 
     cache, moved = tuning.target.l3_bytes * tuning.noise(), program.inputs + program.outputs
     if not tuning.target.features or sum(map(size, moved)) < 0.75 * cache:
@@ -37,7 +39,9 @@ def streamed_results(steps: Sequence[Step], program: Program, tuning: Tuning) ->
         rows = prod(tile.count(axis.name) for axis in nest.axes if axis.name != tile.vector)
         partial = tile.lanes * tuning.element_bytes < CACHE_LINE and rows > MOST_PARTIAL_LINES
         chosen -= {storage(read.tensor) for read in nest.reads}
-        chosen -= {storage(s.target.tensor) for s in nest.stores if s.reduction or partial}
+        summed = [axis for axis in nest.ranges.values() if axis not in nest.axes]
+        long = any(a.free for a in summed) or prod(typical(a.extent) for a in summed) >= MOST_TERMS
+        chosen -= {storage(s.target.tensor) for s in nest.stores if s.reduction or partial or long}
     return frozenset(chosen)
 
 
@@ -49,11 +53,10 @@ def align_stores(nest: Nest, streamed: frozenset[Storage]) -> Nest:
     row = nest.axes[-1]
     lead = (var(row.name) - row.start - flat_offset(targets[0])) % tile.lanes
     summed = {name: axis for name, axis in nest.ranges.items() if axis not in nest.axes}
-    brief = prod(axis.extent.value or MOST_TERMS for axis in summed.values()) < MOST_TERMS
     short = (row.extent.value or inf) < SHORTEST_ROW * tile.lanes
     moving = (flat_offset(access) for access in nest.reads + nest.writes if row.name in access.free)
     plain = all(row.name not in (offset - var(row.name)).free for offset in moving)
-    if lead is ZERO or short or not (brief and plain):
+    if lead is ZERO or short or not plain:
         return nest
     counts = {name: n for name, n in tile.counts.items() if name == row.name or name in summed}
     return replace(nest, tile=replace(tile, counts=counts, lead=lead))
