@@ -7,8 +7,9 @@ import pytest
 
 import autograd_compiler as ac
 from autograd_compiler.options import Options
-from autograd_compiler.pipeline import generate
+from autograd_compiler.pipeline import generate, scheduled
 from autograd_compiler.runtime.function import compile_function
+from autograd_compiler.schedule.printer import print_schedule
 from autograd_compiler.syntax import read_program
 from autograd_compiler.target import target_named
 
@@ -91,3 +92,14 @@ def test_a_long_sum_under_a_condition_on_sizes_is_blocked_too():
     x = np.full(20_000_000, 0.1, np.float32)
     total = ac.kernel("y = select(s > 0, sum[i](X[i]), 0)")(np.float32(1), x)
     assert total == pytest.approx(2_000_000, rel=1e-5)
+
+
+@pytest.mark.parametrize("sizes", [{"N": 5, "D": 37}, {}], ids=["fixed", "open"])
+def test_the_gradient_of_a_gate_runs_in_pieces(sizes):
+    rng = np.random.default_rng(5)
+    x, dy = rng.standard_normal((5, 3 * 37)), rng.standard_normal((5, 37))
+    kernel = ac.kernel("Y<N,D>[n,d] = X<N,3*D>[n,d] * X[n, 2*D + d]").bind(**sizes).grad("X")
+    options = Options("double", target_named("avx2"))
+    assert "select(" not in print_schedule(scheduled(kernel.program, options))
+    expected = np.hstack([dy * x[:, 74:], 0 * dy, dy * x[:, :37]])
+    np.testing.assert_array_equal(compile_function(kernel.program, options)(x, dy), expected)

@@ -14,6 +14,7 @@ from autograd_compiler.schedule.blocking import CHAIN, Blocking, is_bare_reducti
 from autograd_compiler.schedule.cost import Choice
 from autograd_compiler.schedule.cutting import Cut, cut
 from autograd_compiler.schedule.padding import SinkGuards, hoist_guards, pad_factors
+from autograd_compiler.schedule.pieces import pieces
 from autograd_compiler.schedule.plan import (
     Branch,
     Nest,
@@ -34,6 +35,9 @@ def schedule_nest(site: Site, nest: Nest) -> None:
     nest = normalise(nest, site.ranges)
     extents = (axis.extent.value for axis in nest.axes)
     if nest.guard is ex.FALSE or any(extent is not None and extent <= 0 for extent in extents):
+        return
+    if parts := pieces(site, nest):
+        schedule_nests(site, parts)
         return
     profile = Profile(nest, site)
     if profile.points(profile.summed) <= CHAIN:

@@ -151,7 +151,10 @@ class Traffic:
         access = route.access
         along = next((d for d in access.dimensions if self.vector in d.slopes), None)
         transposed = along is not None and along is not access.dimensions[-1]
-        reused = self.profile.uses(access) * self._idle_trips(access) > 1.5
+        # Every gather from one tensor stages the whole of it, so they share a copy.
+        gathers = [a for a in self.profile.loads if a.read.tensor is access.read.tensor]
+        sharing = self._idle_trips(access) * (1 if is_regular(access.read) else len(gathers))
+        reused = self.profile.uses(access) * sharing > 1.5
         if not (
             reused
             and (transposed or access.padded)
@@ -164,7 +167,7 @@ class Traffic:
                 return route
             slope = along.slopes[self.vector]
             staged *= 2 * ceil(slope) if slope != 1 or len(along.slopes) > 1 else 1
-        staging = self._copy_cycles(access, transposed) / self._idle_trips(access)
+        staging = self._copy_cycles(access, transposed) / sharing
         staging *= self.tuning.noise()
         return Route(access, route.direct, route.neighbour, route.stride, staged, staging)
 
