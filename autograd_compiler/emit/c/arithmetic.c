@@ -102,7 +102,7 @@ $inline $real @($real x) {
     return x;
 }
 
-//: sqrt | float double | vector
+//: sqrt | float double | 16B
 // The compiler would not vectorise calls to sqrt, because they may set errno.
 $inline $real @($real x) {
 #if defined(__aarch64__)

@@ -40,6 +40,13 @@ $inline unsigned @($mask m) { return __builtin_ia32_cvt${d}2mask$bits((@x86_inte
 //: mask_bits | avx2 | 32B
 $inline unsigned @($mask m) { return __builtin_ia32_movmsk${p}256((@x86_reals)m); }
 
+//: mask_bits
+$inline unsigned @($mask m) {
+    unsigned bits = 0;
+    for (int lane = 0; lane < $lanes; lane++) bits |= (unsigned)(m[lane] != 0) << lane;
+    return bits;
+}
+
 //: any | 16B
 $inline int @($mask m) {
     uint64_t halves[2];
