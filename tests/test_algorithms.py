@@ -6,6 +6,7 @@ derivative of the text as it was written.
 
 import numpy as np
 import pytest
+from optimised_programs import stored_elements
 
 from autograd_compiler.harness import reference
 from autograd_compiler.ir import index as ix
@@ -13,7 +14,7 @@ from autograd_compiler.ir.expr import Reduce
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_program, print_statement
 from autograd_compiler.ir.program import Scan
-from autograd_compiler.passes.cost import operations, stored_elements
+from autograd_compiler.passes.cost import operations
 from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.passes.derivatives.split import split
 from autograd_compiler.passes.guards import is_scatter

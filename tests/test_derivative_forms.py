@@ -1,11 +1,12 @@
 """What derivatives look like, and what they cost."""
 
 import pytest
+from optimised_programs import stored_elements
 
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_program, print_statement
 from autograd_compiler.ir.program import Scan
-from autograd_compiler.passes.cost import operations, stored_elements
+from autograd_compiler.passes.cost import operations
 from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.passes.derivatives.tangent import tangent
 from autograd_compiler.passes.solver.solve import solve

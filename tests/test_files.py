@@ -1,3 +1,5 @@
+"""Atomic writes keep the old file on failure, and its links and permissions on success."""
+
 import pytest
 
 from autograd_compiler.files import replacing, write_atomically

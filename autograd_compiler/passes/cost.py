@@ -43,13 +43,6 @@ def operations(program: Program) -> int:
     return round(sum(map(count, program.definitions)))
 
 
-def stored_elements(program: Program) -> int:
-    """The total size of the program's intermediate tensors."""
-    model = Model(program)
-    tensors = (definition.tensor for definition in program.definitions)
-    return round(sum(model.elements(t) for t in tensors if t not in program.outputs))
-
-
 class Model:
     """Estimates for a program, and for any other with the same inputs and outputs."""
 
