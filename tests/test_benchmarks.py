@@ -91,8 +91,8 @@ def test_only_undisturbed_peer_times_are_kept_for_later(tmp_path):
 
 def test_the_command_checks_and_times_a_workload(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    arguments = "small_matmul --peers eager --threads 1 --window 0.01 -o out".split()
-    command = [sys.executable, "-m", "benchmarks", *arguments]
+    arguments = "small_matmul --peers eager --threads 1 --window 0.01 -o out"
+    command = [sys.executable, "-m", "benchmarks", *arguments.split()]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     saved = json.loads((tmp_path / "out/results.json").read_text())

@@ -26,9 +26,7 @@ SCORES = (0, 2.25, 4.5, 6.75, 9, 10.5, 12, 12.75, 13.5, 14.25, 15)  # by cases p
 MOST_BYTES, MOST_OPERATIONS = 3 << 30, 10**11  # past either, a case is refused (docs/limits.md)
 MOST_DRAWS = 12
 _MOST_DRAWS_NEAR_KINKS = 4
-_WORK = (
-    2_000_000  # the operations that open sizes aim at: room for whole tiles and their remainders
-)
+_WORK = 2_000_000  # the operations that open sizes aim at: room for whole tiles and remainders
 
 # C++ names are mangled and their arrays are references, so cffi calls through this.
 _CPP_ENTRY = """

@@ -34,7 +34,8 @@ class Mutator:
     def index(self, node: Index) -> Index:
         if node not in self._done:
             parts = [(self.rewrite_atom(atom), n) for atom, n in node.terms]
-            if all(part is atom.alone for (part, _), (atom, _) in zip(parts, node.terms, strict=True)):
+            pairs = zip(parts, node.terms, strict=True)
+            if all(part is atom.alone for (part, _), (atom, _) in pairs):
                 self._done[node] = node
                 return node
             terms = [(atom, m * n) for part, n in parts for atom, m in part.terms]

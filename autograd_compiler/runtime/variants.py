@@ -23,9 +23,8 @@ from autograd_compiler.syntax.sizes import bind_sizes
 from autograd_compiler.target import target_named
 
 _FULLY_FIXED_VARIANTS = 2
-_LEAST_ESTIMATE = (
-    64  # code tuned for a large size suits a small one better than the other way round
-)
+# Code tuned for a large size suits a small one better than the other way round.
+_LEAST_ESTIMATE = 64
 
 
 class Settings(NamedTuple):
