@@ -103,3 +103,20 @@ def test_the_gradient_of_a_gate_runs_in_pieces(sizes):
     assert "select(" not in print_schedule(scheduled(kernel.program, options))
     expected = np.hstack([dy * x[:, 74:], 0 * dy, dy * x[:, :37]])
     np.testing.assert_array_equal(compile_function(kernel.program, options)(x, dy), expected)
+
+
+@pytest.mark.parametrize("shape", [(9, 70), (23, 301)])
+def test_a_stencil_runs_its_interior_apart_from_its_border(shape):
+    x = np.random.default_rng(6).standard_normal(shape)
+    taps = "pad(X<H,W>[i-1,j], 1.0) + pad(X[i,j+2], 1.0) - pad(X[i+1,j-1], 1.0)"
+    program = ac.kernel(f"Y<H,W>[i,j] = {taps}").bind(H=shape[0], W=shape[1]).program
+    options = Options("double", target_named("avx2"))
+    assert "interior" in print_schedule(scheduled(program, options))
+    padded = np.pad(x, 2, constant_values=1)
+    expected = padded[1:-3, 2:-2] + padded[2:-2, 4:] - padded[3:-1, 1:-3]
+    np.testing.assert_array_equal(compile_function(program, options)(x), expected)
+
+
+def test_an_integer_compared_with_itself_is_a_constant():
+    program = read_program("Y[i] = select(X[i] > X[i], 1, 2)", integer_data=True)
+    assert "0 > 0 ? 1 : 2" in generate(program, Options("int", tuned=False)).source

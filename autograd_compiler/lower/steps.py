@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from functools import partial, reduce
 from operator import mul
@@ -9,10 +10,11 @@ from operator import mul
 from autograd_compiler import limits
 from autograd_compiler.ir.bounds import Ranges, ranges_of
 from autograd_compiler.ir.expr import TRUE, Axis, IndexValue, Tensor, all_of, apply, within
-from autograd_compiler.ir.index import ZERO, Index, constant, maximum, product, size, var
+from autograd_compiler.ir.index import ZERO, Index, constant, maximum, minimum, product, size, var
+from autograd_compiler.ir.mutator import substitute_index
 from autograd_compiler.ir.program import Program
 from autograd_compiler.lower.accumulators import combine
-from autograd_compiler.lower.arithmetic import operate, real, spread, truth
+from autograd_compiler.lower.arithmetic import operate, real, sign_test, spread, truth
 from autograd_compiler.lower.loops import (
     INTEGER,
     REAL,
@@ -43,7 +45,17 @@ from autograd_compiler.lower.values import Evaluator
 from autograd_compiler.lower.workspace import plan_workspace
 from autograd_compiler.schedule.facts import flat_offset, needs_each_lane
 from autograd_compiler.schedule.lanes import LANE
-from autograd_compiler.schedule.plan import Branch, Loop, Nest, Schedule, Step, Store, Tile, storage
+from autograd_compiler.schedule.plan import (
+    Branch,
+    Interior,
+    Loop,
+    Nest,
+    Schedule,
+    Step,
+    Store,
+    Tile,
+    storage,
+)
 from autograd_compiler.status import Status
 
 
@@ -125,7 +137,9 @@ class _Lowering:
         scope.streamed = self.streamed
         evaluator = Evaluator(scope, {**ranges, **nest.ranges}, nest.in_range)
         for points in tiles(scope, nest.axes, [Point()], evaluator.index):
-            if nest.guard is TRUE:
+            if nest.interior:
+                _store_by_region(evaluator, nest.stores, nest.interior, points)
+            elif nest.guard is TRUE:
                 _store_all(evaluator, nest.stores, points)
             else:
                 (holds,) = set(evaluator.values(nest.guard, points))
@@ -135,6 +149,23 @@ class _Lowering:
         if apart and body:
             body = [Routine(nest.stores[0].target.tensor.name, body, nest.comment)]
         return [Comment(nest.comment), *body] if nest.comment else body
+
+
+def _store_by_region(
+    evaluator: Evaluator, stores: tuple[Store, ...], interior: Interior, points: list[Point]
+) -> None:
+    least: dict[object, Index] = {}  # of the limits that differ only by a constant
+    for limit, point in itertools.product(interior.limits, points):
+        value = evaluator.index(limit, point)
+        value = substitute_index(value, {LANE: (point.count - 1) * (value.coefficient(LANE) < 0)})
+        least[value.terms] = minimum(least.get(value.terms, value), value)
+    tests = (sign_test(value, equality=False) for value in least.values())
+    arms = []
+    for chosen in (interior.stores, stores):
+        with evaluator.scope.nested() as block:
+            _store_all(evaluator, chosen, points)
+        arms.append(block)
+    evaluator.scope.emit(If(reduce(partial(operate, "&&"), tests), *arms))
 
 
 def _store_all(evaluator: Evaluator, stores: tuple[Store, ...], points: list[Point]) -> None:

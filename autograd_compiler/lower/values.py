@@ -138,6 +138,8 @@ class Evaluator:
     def _apply(self, node: Apply, *args: Value) -> Value:
         if can_fail(node, self.integer_data):
             self.scope.fail_if(operate("==", args[1], Number(0.0)), Status.DIVISION_BY_ZERO)
+        if self.integer_data and OPS[node.op].condition and args[0] is args[-1] and len(args) == 2:
+            return compare(node.op, ZERO, ZERO)  # compilers warn of `x < x`
         return args[0] if node.op == "stop_gradient" else operate(node.op, *args)
 
     def _integers(self, node: ex.IndexValue | ex.Constraint, point: Point) -> Value | None:

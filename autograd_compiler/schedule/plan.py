@@ -52,6 +52,14 @@ class Tile:
         return self.counts.get(name, 1)
 
 
+@dataclass(frozen=True)
+class Interior:
+    """The same stores with fewer guards, for a tile in which none of the limits is negative."""
+
+    limits: tuple[Index, ...]
+    stores: tuple[Store, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Nest:
     """Makes its stores at every point of the axes where the guard holds.
@@ -64,6 +72,7 @@ class Nest:
     guard: Expr = TRUE
     tile: Tile = Tile()
     comment: str = ""
+    interior: Interior | None = None
     in_range: frozenset[Read] = frozenset()  # reads known to be so, if that is hard to see
 
     @property

@@ -44,6 +44,8 @@ def _heading(nest: Nest) -> str:
         parts.append("tile " + ", ".join(f"{name}:{n}" for name, n in tile.counts.items()))
     if tile.vector:
         parts.append(f"{tile.lanes} lanes of {tile.vector}")
+    if nest.interior:
+        parts.append("interior apart from border")
     return "; ".join(parts)
 
 

@@ -14,7 +14,7 @@ from autograd_compiler.schedule.blocking import CHAIN, Blocking, is_bare_reducti
 from autograd_compiler.schedule.cost import Choice
 from autograd_compiler.schedule.cutting import Cut, cut
 from autograd_compiler.schedule.padding import SinkGuards, hoist_guards, pad_factors
-from autograd_compiler.schedule.pieces import pieces
+from autograd_compiler.schedule.pieces import pieces, with_interior
 from autograd_compiler.schedule.plan import (
     Branch,
     Nest,
@@ -137,7 +137,8 @@ def _finish(site: Site, nest: Nest, choice: Choice) -> None:
     counts = {name: count for name, count in tile.counts.items() if name in nest.ranges}
     if any((nest.ranges[name].extent % count).value != 0 for name, count in counts.items()):
         site.tuning.techniques.add("remainder tile")
-    site.steps.append(replace(nest, axes=axes, tile=replace(tile, counts=counts)))
+    nest = replace(nest, axes=axes, tile=replace(tile, counts=counts))
+    site.steps.append(with_interior(site, nest))
 
 
 class _VectorInnermost(Mutator):
