@@ -24,7 +24,7 @@ _START = re.compile(r"(?!(ac|AC|omp)_)[A-Za-z]")
 _TAKEN = re.compile(
     r""".*_t | malloc | free
     | workspace | bytes | needed | threads | status | failure | shared | each | stack
-    | [A-Z][A-Z0-9]*_[A-Z0-9]{2}[A-Z0-9_]*[a-z0-9]* | M_E\w* | [A-Z]_[A-Z] | L_\w+ | P_tmpdir
+    | [A-Z][A-Z0-9]*_[A-Z0-9]{2}[A-Z0-9_]*[a-z0-9]* | M_[E12]\w* | [A-Z]_[A-Z] | L_\w+ | P_tmpdir
     | NAN | SNAN\w* | INFINITY | HUGE | NULL | EOF | BUFSIZ | MAXFLOAT | NFDBITS | NZERO
     | E[A-Z]{3,} | E2BIG | W[A-Z]{5,} | DOMAIN | SING | OVERFLOW | UNDERFLOW | [TP]LOSS
     | I | complex | errno | math_errhandling | std(in|out|err)? | linux | unix | i386""",

@@ -24,6 +24,16 @@ def ranges_of(axes: Iterable[Axis]) -> dict[str, Axis]:
     return {axis.name: axis for axis in axes}
 
 
+def axes_behind(names: frozenset[str], ranges: Ranges) -> tuple[Axis, ...]:
+    """The axes of these indices and of all that their ranges use, outermost first."""
+    axes = []
+    for axis in reversed(list(ranges.values())):
+        if axis.name in names:
+            axes.append(axis)
+            names |= axis.free
+    return tuple(reversed(axes))
+
+
 def bound(index: Index, ranges: Ranges, upper: bool) -> Index | None:
     """An inclusive bound on `index` that uses none of the ranged indices, if one is found."""
     for name in reversed(list(ranges)):
@@ -78,12 +88,7 @@ def _atom_bound(atom: Atom, ranges: Ranges, name: str, upper: bool) -> Index | N
 
 def nonnegative(index: Index, ranges: Ranges) -> bool:
     """Whether `index >= 0` is proved for every value of the indices and sizes."""
-    used, needed = [], index.free
-    for axis in reversed(list(ranges.values())):
-        if axis.name in needed:
-            used.append(axis)
-            needed |= axis.free
-    return _nonnegative(index, tuple(reversed(used)), _MOST_CASES)
+    return _nonnegative(index, axes_behind(index.free, ranges), _MOST_CASES)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -41,6 +41,8 @@ def choose(evaluator: Evaluator, node: Apply, points: list[Point]) -> list[Value
         return [operate(node.op, *pair) for pair in zip(tests, second, strict=True)]
     then = _arm(evaluator, arms[0], points, tests)
     otherwise = _arm(evaluator, arms[1], points, failures)
+    if points[0].varies(node) and ex.is_integer(node):  # a lane's integers are too narrow
+        then, otherwise = list(map(real, then)), list(map(real, otherwise))
     return [select(*args) for args in zip(tests, then, otherwise, strict=True)]
 
 

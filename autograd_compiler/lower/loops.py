@@ -17,7 +17,8 @@ from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.node import Node
 from autograd_compiler.status import Status
 
-THREAD = "thread'"  # the number of the thread, inside a parallel loop
+THREAD = "thread#"  # the number of the thread, inside a parallel loop
+TASK = "task#"  # the one counter of a parallel loop over several axes
 
 
 class Kind(Enum):

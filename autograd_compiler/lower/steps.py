@@ -18,6 +18,7 @@ from autograd_compiler.lower.arithmetic import operate, real, sign_test, spread,
 from autograd_compiler.lower.loops import (
     INTEGER,
     REAL,
+    TASK,
     Allocate,
     Assign,
     Block,
@@ -115,21 +116,18 @@ class _Lowering:
             for axis in reversed(loop.axes):
                 body = [For(axis, body)]
             return body
-        extents, task = [axis.stop for axis in loop.axes], var("task'")
-        tasks = product(extents)
         if len(loop.axes) == 1 and not loop.uneven:
             return [For(loop.axes[0], body, loop.parallel)]
+        extents = [axis.stop for axis in loop.axes]
+        task, tasks = var(TASK), product(extents)
         # Threads share out one counter, which each takes apart again. Where the work grows along
         # it, it takes from the two ends in turn.
         turn = task // 2 + task % 2 * (tasks - 1 - task // 2 * 2) if loop.uneven else task
-        counters = [
-            Declare(
-                Variable(axis.name, INTEGER),
-                (Integer(turn // product(extents[n + 1 :]) % axis.stop),),
-            )
-            for n, axis in enumerate(loop.axes)
-        ]
-        return [For(Axis("task'", ZERO, tasks), [*counters, *body], loop.parallel)]
+        counters = []
+        for n, axis in enumerate(loop.axes):
+            value = Integer(turn // product(extents[n + 1 :]) % axis.stop)
+            counters.append(Declare(Variable(axis.name, INTEGER), (value,)))
+        return [For(Axis(TASK, ZERO, tasks), [*counters, *body], loop.parallel)]
 
     def nest(self, nest: Nest, ranges: Ranges) -> Block:
         apart = nest.tile.vector is not None or bool(ranges)

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from math import ceil, prod
 
 from autograd_compiler.ir.expr import Reduce
-from autograd_compiler.ir.index import ZERO
 from autograd_compiler.schedule.cost import Choice
-from autograd_compiler.schedule.facts import is_open
+from autograd_compiler.schedule.facts import can_cut, is_open
 from autograd_compiler.schedule.plan import storage
 from autograd_compiler.schedule.profile import Profile
 from autograd_compiler.schedule.site import Site
@@ -35,7 +34,7 @@ class Blocking:
         self.profile, self.choice, self.tuning = profile, choice, profile.site.tuning
         self.sizes = dict(profile.extents)
         self.units = {n: choice.tile.count(n) * periods.get(n, 1) for n in profile.extents}
-        whole = (axis for axis in profile.nest.ranges.values() if axis.start is ZERO)
+        whole = filter(can_cut, profile.nest.ranges.values())
         regular = [axis.name for axis in whole if axis.free.isdisjoint(self.sizes)]
         self.kept = [n for n in profile.own if n in regular and n not in profile.colliding]
         summed = [name for name in profile.summed if can_cut_sum(profile, name)]
@@ -157,10 +156,8 @@ class Blocking:
             )
             # The first few tasks are worth some traffic. Later ones only serve larger machines.
             worth = self.choice.cycles * (0.5 if tasks < 2 else 0.1 if tasks < 8 else 0.01)
-            if (
-                not sizes
-                or self._traffic(sizes) - self._traffic(self.sizes) > worth * BYTES_A_CYCLE
-            ):
+            most = self._traffic(self.sizes) + worth * BYTES_A_CYCLE
+            if not sizes or self._traffic(sizes) > most:
                 break
             self.sizes = sizes
 

@@ -29,7 +29,7 @@ from autograd_compiler.schedule.plan import (
 )
 from autograd_compiler.schedule.profile import colliding
 from autograd_compiler.schedule.reindex import reindex, tighten
-from autograd_compiler.schedule.results import cover, position
+from autograd_compiler.schedule.results import cover, guard_over, position
 from autograd_compiler.schedule.site import Site
 
 Schedule = Callable[[Site, Sequence[Step]], None]
@@ -145,7 +145,8 @@ def _accumulate(
         partial = site.temporary(target.tensor, "partial", shape)
         chunk = [var(axis.name) for axis in chunks]
         target, covered = partial[chunk + places], partial[chunk + [var(a.name) for a in axes]]
-        end = Nest(axes, (Store(whole, Reduce(op, tuple(chunks), covered), store.reduction),))
+        total = Store(whole, Reduce(op, tuple(chunks), covered), store.reduction)
+        end = Nest(axes, (total,), guard_over(nest, axes))
     elif store.reduction:
         return store, None, None
     if not (repeated or store.reduction):

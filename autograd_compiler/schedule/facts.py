@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import Ranges, in_range, ranges_of
-from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, Read, Reduce, conjuncts
+from autograd_compiler.ir.expr import Apply, Axis, Const, Constraint, Expr, Read, Reduce, conjuncts
 from autograd_compiler.ir.index import ZERO, Index
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.ops import OPS
@@ -89,6 +89,11 @@ def guard_of(total: Reduce) -> tuple[list[Expr], Expr]:
         case Reduce("sum", _, Apply("select", (condition, term, Const(0.0)))):
             return conjuncts(condition), term
     return [], total.body
+
+
+def can_cut(axis: Axis) -> bool:
+    """Whether an axis's blocks can be counted without data, as loops and the workspace need."""
+    return axis.start is ZERO and is_regular(axis.stop)
 
 
 def is_open(extent: Index) -> bool:

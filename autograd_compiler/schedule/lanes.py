@@ -8,7 +8,7 @@ from functools import lru_cache
 from autograd_compiler.ir.index import Index, constant, var
 from autograd_compiler.ir.mutator import substitute_index
 
-LANE = "lane'"  # the index that runs across a vector
+LANE = "lane#"  # the index that runs across a vector; `lane'` may be a user's index, renamed
 MOST_WINDOWS = 8  # that one vector may be shuffled together from
 
 

@@ -9,7 +9,7 @@ from math import isfinite
 from operator import mul
 
 from autograd_compiler.ir import expr as ex
-from autograd_compiler.ir.bounds import Ranges
+from autograd_compiler.ir.bounds import Ranges, axes_behind, ranges_of
 from autograd_compiler.ir.expr import Apply, Const, Constraint, Expr, Read, Reduce
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import Mutator
@@ -105,6 +105,9 @@ def pad_factors(total: Reduce, ranges: Ranges) -> tuple[Reduce, Expr | None] | N
     if not moved or len(exposed) > 1 or exposed and len(parts) > len(reads):
         return None
     if not all(_inside(read, own[read], ranges) for read in own):
+        return None
+    # The test of that factor runs even if the nest is empty, so only its own ranges can vouch.
+    if not all(_inside(r, own[r], ranges_of(axes_behind(r.free, ranges))) for r in exposed):
         return None
     staying = [guard for guard in guards if guard not in moved]
     if not all(is_safe(guard, ranges) for guard in staying):

@@ -8,6 +8,7 @@ from functools import cached_property
 from math import inf, prod
 
 from autograd_compiler.ir import index as ix
+from autograd_compiler.ir.bounds import axes_behind
 from autograd_compiler.ir.expr import TRUE, Apply, Const, Constraint, Expr, IndexValue, Read, Reduce
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.node import Node
@@ -139,7 +140,8 @@ class Profile:
         site, used = self.site, frozenset[str]().union(*(part.free for part in parts))
         for axis in reversed(self.ranges.values()):
             used |= axis.start.free if axis.name in used else set()
-        while site.parent and not site.changes(access.read.tensor):
+        axes = axes_behind(access.read.free & self.nest.ranges.keys(), self.nest.ranges)
+        while site.parent and not site.changes(access.read.tensor, *axes):
             if idle := [axis for axis in site.axes if axis.name not in used]:
                 yield site.parent, prod(max(1, self.estimate(axis.extent)) for axis in idle)
             site = site.parent
@@ -209,10 +211,11 @@ def _reaches(index: Index) -> dict[str, int]:
 def colliding(nest: Nest) -> Region:
     """The nest's own indices along which two points may have one target, as in a scatter."""
     own = [axis.name for axis in nest.axes]
-
-    def separates(subscript: Index, name: str) -> bool:
-        step = subscript.coefficient(name)
-        return step != 0 and (subscript - ix.var(name) * step).free.isdisjoint(own)
-
     targets = [store.target.subscripts for store in nest.stores if store.reduction]
-    return tuple(n for n in own if not all(any(separates(s, n) for s in t) for t in targets))
+    return tuple(n for n in own if not all(any(separates(s, n, own) for s in t) for t in targets))
+
+
+def separates(subscript: Index, name: str, own: Iterable[str]) -> bool:
+    """Whether the subscript differs for each value of the index, whatever the others are."""
+    step = subscript.coefficient(name)
+    return step != 0 and (subscript - ix.var(name) * step).free.isdisjoint(own)

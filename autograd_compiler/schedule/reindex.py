@@ -155,8 +155,10 @@ def split_residues(nest: Nest, around: Ranges) -> tuple[Nest, dict[str, int]]:
         wanted = rest * -pow(dividend.coefficient(tap), -1, period)
         firsts = {name: var(phase.name), tap: wanted - wanted // period * period}
         values = {index: var(index) * period + first for index, first in firsts.items()}
+        # In a triangle, the tap's range depends on the index too.
+        stops = {index: substitute_index(nest.ranges[index].stop, values) for index in firsts}
         axes = {
-            index: [Axis(index, ZERO, (nest.ranges[index].stop - first + period - 1) // period)]
+            index: [Axis(index, ZERO, (stops[index] - first + period - 1) // period)]
             for index, first in firsts.items()
         }
         nest = reindex(nest, values, axes | {name: [phase, *axes[name]]})

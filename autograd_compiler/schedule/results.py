@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autograd_compiler.ir.expr import NOUGHT, Axis, Expr, Read
+from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr, Read, all_of, conjuncts
 from autograd_compiler.ir.index import ZERO, Index, constant, var
 from autograd_compiler.ir.mutator import Replace
+from autograd_compiler.schedule.facts import can_cut
 from autograd_compiler.schedule.plan import Nest, Store, fill, rewrite_nest
-from autograd_compiler.schedule.profile import Profile, colliding
+from autograd_compiler.schedule.profile import Profile, colliding, separates
 from autograd_compiler.schedule.site import Site
 
 
@@ -47,9 +48,8 @@ def _stage_scatter(site: Site, nest: Nest, last: str | None) -> tuple[list[Nest]
     shape = (site.room(axes[n].stop, nest.axes) for n in order)
     tensor = site.temporary(whole.tensor, "sum", shape)
     work = replace(nest, stores=(replace(store, target=tensor[(places[n] for n in order)]),))
-    finish = Nest(
-        axes, (Store(whole, tensor[(var(axes[n].name) for n in order)], store.reduction),)
-    )
+    total = tensor[(var(axes[n].name) for n in order)]
+    finish = Nest(axes, (Store(whole, total, store.reduction),), guard_over(nest, axes))
     return [fill(tensor, NOUGHT)], work, finish
 
 
@@ -62,18 +62,26 @@ def cover(nest: Nest, store: Store) -> tuple[tuple[Axis, ...], Read, list[Index]
     axes, subscripts, places = [], list(target.subscripts), []
     for n, subscript in enumerate(target.subscripts):
         names = sorted(subscript.free & own.keys())
-        if (
-            len(names) == 1
-            and names[0] not in (subscript - var(names[0])).free
-            and own[names[0]] not in axes
-        ):
-            axes.append(own[names[0]])
-            places.append(var(names[0]))
+        axis = next((own[name] for name in names if separates(subscript, name, own)), None)
+        if axis and axis not in axes and can_cut(axis) and axis.free.isdisjoint(own):
+            axes.append(axis)
+            places.append(var(axis.name))
         elif names:
             axes.append(Axis(f"x'{n}", ZERO, target.tensor.shape[n]))
             places.append(subscript)
             subscripts[n] = var(axes[-1].name)
     return tuple(axes), target.tensor[subscripts], places
+
+
+def guard_over(nest: Nest, axes: tuple[Axis, ...]) -> Expr:
+    """The nest's limits that still apply on the axes of a `cover`.
+
+    The cover of `Y[ids[q], n + shift[0]]` keeps its second subscript, which only the guard holds
+    inside `Y`.
+    """
+    gone = {axis.name for axis in nest.axes if axis not in axes}
+    limits = (part for part in conjuncts(nest.guard) if isinstance(part, Constraint))
+    return all_of(limit for limit in limits if limit.free.isdisjoint(gone))
 
 
 def position(access: Read, name: str) -> int:

@@ -9,8 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from autograd_compiler.ir.expr import Read
-from autograd_compiler.ir.index import ZERO, Index
+from autograd_compiler.ir.index import Index
 from autograd_compiler.schedule.cutting import reduces_over
+from autograd_compiler.schedule.facts import can_cut
 from autograd_compiler.schedule.plan import Nest, Storage, storage, touched, written
 
 
@@ -35,7 +36,7 @@ class Seam:
     def through(self, nest: Nest, name: str) -> Seam | None:
         """This seam with one more member, if that is legal."""
         axis, results = nest.ranges[name], written(nest)
-        if axis.start is not ZERO or axis.stop is not self.extent:
+        if not can_cut(axis) or axis.stop is not self.extent:
             return None
         if axis.free & nest.ranges.keys() or any(name in other.free for other in nest.axes):
             return None

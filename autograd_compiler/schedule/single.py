@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from autograd_compiler.ir import expr as ex
-from autograd_compiler.ir.expr import Axis, Expr, Read, Reduce
+from autograd_compiler.ir.bounds import axes_behind
+from autograd_compiler.ir.expr import Expr, Read, Reduce
 from autograd_compiler.ir.mutator import Mutator, Replace
 from autograd_compiler.ir.node import walk
 from autograd_compiler.schedule.blocking import CHAIN, Blocking, is_bare_reduction
@@ -69,23 +70,19 @@ def schedule_nests(
 
 def _is_finite(site: Site, nest: Nest, factor: Expr) -> Expr:
     """Whether a factor is finite throughout the nest, which is found as seldom as it changes."""
-    axes, used = list[Axis](), factor.free
-    for axis in reversed(nest.ranges.values()):
-        if axis.name in used:
-            axes.insert(0, axis)
-            used |= axis.free
+    axes = list(axes_behind(factor.free, nest.ranges))
     (read,) = (node for node in walk(factor) if isinstance(node, Read))
     if not any(axis.free & nest.ranges.keys() for axis in axes):
         axes.sort(key=lambda axis: position(read, axis.name))
     poison = Reduce("sum", (*axes,), factor * 0.0) if axes else factor * 0.0  # 0, or else NaN
-    while (
-        site.parent and not site.changes(read.tensor) and used.isdisjoint(a.name for a in site.axes)
-    ):
+    while site.parent and not site.changes(poison):
+        if any(axis.name in poison.free for axis in site.axes):
+            break
         site = site.parent
-    if poison not in site.staged:
-        site.staged[poison] = flag = site.temporary(read.tensor, "poison", ())
+    if (key := (poison, site.updates(poison))) not in site.staged:
+        site.staged[key] = flag = site.temporary(read.tensor, "poison", ())
         _schedule(site, normalise(Nest((), (Store(flag[()], poison),)), site.ranges))
-    return ex.apply("==", site.staged[poison][()], 0.0)
+    return ex.apply("==", site.staged[key][()], 0.0)
 
 
 def _schedule(site: Site, nest: Nest) -> None:
@@ -149,7 +146,6 @@ class _VectorInnermost(Mutator):
     def rewrite_expr(self, node: Expr) -> Expr:
         node = super().rewrite_expr(node)
         if isinstance(node, Reduce):
-            return Reduce(
-                node.op, (*sorted(node.axes, key=lambda a: a.name == self.vector),), node.body
-            )
+            axes = sorted(node.axes, key=lambda axis: axis.name == self.vector)
+            return Reduce(node.op, tuple(axes), node.body)
         return node

@@ -10,8 +10,9 @@ from random import Random
 from autograd_compiler.ir.bounds import Tighten, bound, ranges_of
 from autograd_compiler.ir.expr import Axis, Tensor
 from autograd_compiler.ir.index import Index, maximum
+from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import fresh_name
-from autograd_compiler.schedule.plan import Loop, Step, Storage, storage
+from autograd_compiler.schedule.plan import Loop, Step, Storage, storage, written
 from autograd_compiler.target import ELEMENT_BYTES, Target
 
 
@@ -53,7 +54,7 @@ class Site:
         self.staged: dict[Hashable, Tensor] = {}
 
     def temporary(self, source: Tensor, role: str, shape: Iterable[Index]) -> Tensor:
-        name = f"{source.name.partition(chr(39))[0]}'{role}"
+        name = source.name.partition("'")[0] + f"'{role}"
         self.tuning.names[name] = count = self.tuning.names.get(name, 0) + 1
         tensor = Tensor(name if count == 1 else f"{name}{count}", tuple(shape))
         self.tensors[storage(tensor)] = tensor
@@ -73,21 +74,35 @@ class Site:
         """The fewest iterations of this length that repay waking the threads, if any may."""
         return 0 if self.threaded else max(2, int(self.tuning.target.thread_cycles / cycles_each))
 
-    def changes(self, tensor: Tensor) -> bool:
-        return storage(tensor) in self.written or storage(tensor) in self.tensors
+    def changes(self, *roots: Node) -> bool:
+        """Whether any tensor in the roots may differ from one iteration here to the next."""
+        return any(key in self.written or key in self.tensors for key in _storages(roots))
+
+    def updates(self, *roots: Node) -> int:
+        """How many steps here have so far written a tensor in the roots.
+
+        A scan's step may read `H` both before and after it writes `H[t]`. A copy that was made
+        before then serves only until this count moves.
+        """
+        keys = _storages(roots) & self.written
+        return sum(not keys.isdisjoint(written(step)) for step in self.steps) if keys else 0
 
     @contextmanager
     def loop(
-        self, axes: Iterable[Axis], written: set[Storage], parallel: int = 0
+        self, axes: Iterable[Axis], changed: set[Storage], parallel: int = 0
     ) -> Iterator[Site]:
         """Gives the body of a new loop, and adds the loop here once that is complete."""
         body = Site(self.tuning, self, axes)
         if not body.axes:
             yield self
             return
-        body.written = written
+        body.written = changed
         body.threaded |= bool(parallel)
         yield body
         if parallel:
             self.tuning.techniques.add("threads")
         self.steps.append(Loop(body.axes, tuple(body.steps), parallel, (*body.tensors.values(),)))
+
+
+def _storages(roots: Iterable[Node]) -> set[Storage]:
+    return {storage(node) for node in walk(*roots) if isinstance(node, Tensor)}

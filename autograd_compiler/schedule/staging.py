@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from math import lcm, prod
 
-from autograd_compiler.ir.bounds import Ranges, Tighten, bound
+from autograd_compiler.ir.bounds import Ranges, Tighten, axes_behind, bound
 from autograd_compiler.ir.expr import TRUE, Axis, Expr, Read, Tensor
 from autograd_compiler.ir.index import ONE, ZERO, Index, constant, maximum, minimum, var
 from autograd_compiler.ir.mutator import Replace
@@ -28,6 +28,7 @@ ScheduleNest = Callable[[Site, Nest], None]
 PACKING_USES = 48  # how often each element must be used to repay a copy that only packs
 FAR_BYTES = 512
 NARROWEST_PANEL = 8
+SPARSEST = 16  # the most elements that a copy may hold for each one that is read
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,9 @@ def _stage(profile: Profile, access: Access, tile: Tile, schedule: ScheduleNest)
         layout = _lay_out(profile, access, tile, [side for side in sides if side])
         if layout is None:
             return None
-        key = source, layout, padded and (padded.fill, padded.condition)
+        if _is_sparse(profile, access.read, layout, inner):
+            continue
+        key = source, home.updates(source), layout, padded and (padded.fill, padded.condition)
         if key not in home.staged:
             home.tuning.techniques.add("packing")
             home.staged[key] = stage = home.temporary(source, "staged", layout.shape())
@@ -133,6 +136,13 @@ def _stage(profile: Profile, access: Access, tile: Tile, schedule: ScheduleNest)
             )
         return home.staged[key][layout.place(access.read)]
     return None
+
+
+def _is_sparse(profile: Profile, read: Read, layout: _Layout, inner: Ranges) -> bool:
+    """Whether the box is mostly gaps, as it is for three taps of `pad(X[i + 1000000*r], 0)`."""
+    box = prod(profile.estimate(side.width) for side in layout.sides)
+    points = prod(profile.estimate(axis.extent) for axis in axes_behind(read.free, inner))
+    return box > SPARSEST * points
 
 
 def _homes(profile: Profile, access: Access) -> list[Site]:
@@ -154,8 +164,9 @@ def _side(
     read: Read, axis: int, padded: Padded | None, inner: Ranges, outer: Ranges
 ) -> _Side | None:
     subscript, extent = read.subscripts[axis], read.tensor.shape[axis]
+    whole = _Side(ZERO, extent, ZERO, extent)
     if not is_regular(subscript):
-        return _Side(ZERO, extent, ZERO, extent)
+        return None if extent is ONE else whole  # the copy would drop that axis, and its check
     first, last = bound(subscript, inner, upper=False), bound(subscript, inner, upper=True)
     if first is None or last is None:
         return None
@@ -164,6 +175,8 @@ def _side(
     if not (padded or first.free or last.free):  # what is outside the operand is never read
         first, last = tighten(maximum(first, 0)), tighten(minimum(last, extent - 1))
     width = bound(last - first + 1, outer, upper=True)
+    if width and not is_regular(width):  # the workspace is laid out before any data is read
+        return None if padded else whole
     starts = [ZERO, *(limit for n, limit in (padded.starts if padded else ()) if n == axis)]
     stops = [extent, *(limit for n, limit in (padded.stops if padded else ()) if n == axis)]
     start = reduce(maximum, (limit - first for limit in starts), ZERO)

@@ -1,0 +1,126 @@
+"""Corners of the back end that random small programs do not reach, each against NumPy."""
+
+import numpy as np
+import pytest
+
+from autograd_compiler.emit.interface import Interface
+from autograd_compiler.emit.source import source_file
+from autograd_compiler.errors import Error
+from autograd_compiler.lower.steps import lower, lower_requirements
+from autograd_compiler.options import Options
+from autograd_compiler.pipeline import generate, optimised_program, scheduled
+from autograd_compiler.runtime.function import Function, compile_function
+from autograd_compiler.schedule.plan import Branch
+from autograd_compiler.syntax import read_program
+from autograd_compiler.target import target_named
+
+NATIVE = Options("double", target_named("native"), portable=False)
+AVX2 = Options("double", target_named("avx2"))
+
+
+def normal(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape) for shape in shapes]
+
+
+def as_written(text):
+    """The tuned function of a program that the optimiser has not had the chance to reshape."""
+    program = read_program(text)
+    versions = {NATIVE.target: lower(scheduled(program, NATIVE), NATIVE.dtype)}
+    interface = Interface(program, NATIVE.dtype, None)
+    source = source_file(interface, lower_requirements(program), versions, "c")
+    return Function(program, NATIVE.dtype, source, lambda: source)
+
+
+def test_a_scan_copies_its_state_again_once_it_has_written_a_step():
+    text = """scan t {
+        A[t,j,k] = select(k < t, sum[i](H[k,i] * W<16,16>[j,i]), 0.0);
+        H<16,16>[t,i] = tanh(sum[j](A[t,j,i] * A[t,i,j]) / 99 + X<16,16>[t,i]);
+        B[t,j,k] = select(k <= t, sum[i](H[k,i] * V<16,16>[j,i]), 0.0);
+    }"""
+    w, x, v = normal(*[(16, 16)] * 3)
+    h, expected = np.zeros((16, 16)), []
+    for t in range(16):
+        a = w @ h.T
+        h[t] = np.tanh((a * a.T).sum(0) / 99 + x[t])
+        expected.append(v @ h.T)
+    function = compile_function(read_program(text, outputs=["B"]), AVX2)
+    np.testing.assert_allclose(function(W=w, X=x, V=v), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("start", ["0", "s<1>[0]"])
+def test_a_large_product_over_a_range_that_comes_from_data(start):
+    text = f"Y[i,k] = sum[j in {start}:e<1>[0]](X<500,900>[i,j] * W<300,900>[k,j])"
+    function = compile_function(read_program(text), Options("float", target_named("avx2")))
+    x, w = normal((500, 900), (300, 900))
+    first = 0 if start == "0" else 41
+    given = {"s": np.array([first])} if first else {}
+    for stop in (-3, 42, 900):
+        kept = slice(first, max(stop, 0))
+        y = function(X=x, W=w, e=np.array([stop]), **given)
+        np.testing.assert_allclose(y, x[:, kept] @ w[:, kept].T, atol=1e-3)
+
+
+def test_every_other_term_of_a_triangle():
+    (x,) = normal(64)
+    y = as_written("Y<64>[h] = sum[r in 0:h+1](select((h-r)%2 == 0, X<64>[r], 0.0))")(x)
+    np.testing.assert_allclose(y, [x[h % 2 : h + 1 : 2].sum() for h in range(64)], atol=1e-12)
+
+
+def test_taps_that_are_far_apart_do_not_copy_what_lies_between():
+    text = "Y<1000>[i] = sum[r](pad(X<1000>[i + 100000*r], 0.0) * W<3>[r])"
+    function = compile_function(read_program(text), Options("float", target_named("avx2")))
+    assert function.workspace_bytes({}) < 10_000
+    x, w = normal(1000, 3)
+    np.testing.assert_allclose(function(x, w), x * w[0], atol=1e-6)
+
+
+def test_a_factor_that_only_an_empty_result_lacks_is_not_tested_for_finiteness():
+    text = "Y<N>[i] = sum[r in 0:3](select(i + r < N, X<N>[i+r] * F<N,3>[{},r], 0.0))"
+
+    def tests_factor(text):
+        schedule = scheduled(optimised_program(read_program(text), AVX2), AVX2)
+        return any(isinstance(step, Branch) for step in schedule.steps)
+
+    assert not tests_factor(text.format("N-1"))  # that would read F[-1,r] when N is 0
+    assert tests_factor(text.replace("F<N,", "F<2,").format("1"))
+
+
+def test_a_copy_of_a_table_of_one_row_keeps_the_check_on_its_subscript():
+    text = "Y[n,i,k] = sum[j](X<4,64,64>[n,i,j] * E<1,64,64>[ids[n],k,j])"
+    x, e = normal((4, 64, 64), (1, 64, 64))
+    function = compile_function(read_program(text), AVX2)
+    np.testing.assert_allclose(function(X=x, E=e, ids=np.zeros(4, int)), x @ e[0].T, atol=1e-12)
+    with pytest.raises(Error, match="ids"):
+        function(X=x, E=e, ids=np.array([0, 0, 1, 0]))
+
+
+def test_a_renamed_index_is_not_taken_for_the_lane_of_a_vector():
+    text = "Y[i] = sum[lane](Z<30,900>[lane,i]) * sum[lane](exp(W<20,900>[lane,i]))"
+    z, w = normal((30, 900), (20, 900))
+    np.testing.assert_allclose(as_written(text)(z, w), z.sum(0) * np.exp(w).sum(0))
+
+
+def test_a_tensor_may_have_the_name_of_a_constant_of_the_c_library():
+    source = generate(read_program("Y[i] = M_2_PI<3>[i]"), NATIVE).source
+    assert "*M_2_PI_" in source
+
+
+def test_a_choice_between_large_integers_in_each_lane():
+    program = read_program("Y[i] = X<N>[i] * select(X[i] > 0, N*N, N)")
+    (x,) = normal(70_000)
+    y = compile_function(program, Options("float", target_named("native")))(x)
+    np.testing.assert_allclose(y, x * np.where(x > 0, 70_000**2, 70_000), rtol=1e-6)
+
+
+@pytest.mark.parametrize("step, shift", [(1, -1), (2, -1), (1, 1 << 40)])
+def test_the_chunks_of_a_scatter_are_added_only_inside_its_result(step, shift):
+    text = f"""Y<9,2>[v,u] = sum[m,q,n](select(
+        int(ids<900000>[q]) == v && {step}*n + int(o<1>[m]) == u, X<1,900000,3>[m,q,n], 0.0))"""
+    (x,), ids = normal((1, 900_000, 3)), np.arange(900_000) % 9
+    expected = np.zeros((9, 2))
+    for n in range(3):
+        if 0 <= step * n + shift < 2:
+            expected[:, step * n + shift] = np.bincount(ids, x[0, :, n])
+    y = compile_function(read_program(text), AVX2)(ids=ids, o=np.array([shift]), X=x)
+    np.testing.assert_allclose(y, expected, atol=1e-8)
