@@ -135,3 +135,9 @@ def test_the_c_keeps_the_names_and_statements():
     assert "// total[row] = weights[row,col]*signal[col];" in source
     assert "const float *weights, const float *signal, float *total" in source
     assert max(map(len, source.splitlines())) <= 120
+
+
+def test_unknown_sizes_lean_to_the_contiguous_axis():
+    text = "Y<N,C,H,W>[n,c,p,q] = pad(X<N,C,H,W>[n,c,p+r-2,q+s-2], 0.0) * F[c,r,s]"
+    sums = summing(schedule_of(text, with_gradients=True))
+    assert {nest.tile.vector for nest in sums} <= {"q", "w"}

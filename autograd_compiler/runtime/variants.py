@@ -24,7 +24,7 @@ from autograd_compiler.target import target_named
 
 _FULLY_FIXED_VARIANTS = 2
 # Code tuned for a large size suits a small one better than the other way round.
-_LEAST_ESTIMATE = 64
+_LEAST_ESTIMATE = 32
 
 
 class Settings(NamedTuple):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from math import ceil, inf, prod
 
 from autograd_compiler.ir.expr import Constraint, IndexValue
-from autograd_compiler.schedule.facts import SEARCHES, possible_values
+from autograd_compiler.schedule.facts import SEARCHES, is_open, possible_values
 from autograd_compiler.schedule.plan import Storage, Tile, storage
 from autograd_compiler.schedule.profile import Access, Profile, Region
 from autograd_compiler.schedule.traffic import INSTRUCTION, Traffic
@@ -51,6 +51,9 @@ class Model:
     def __init__(self, profile: Profile, vector: str | None, lanes: int) -> None:
         self.profile, self.vector, self.lanes = profile, vector, lanes
         self.tuning, self.extents = profile.site.tuning, profile.extents
+        accesses = profile.loads + profile.stores
+        guessed = (name for name, axis in profile.nest.ranges.items() if is_open(axis.extent))
+        self.risky = [name for name in guessed if all(a.stride(name) != 1 for a in accesses)]
         self.traffic = Traffic(profile, vector, lanes)
         self.regions = list(dict.fromkeys([profile.own, *(r for _, r in profile.reductions)]))
         self.arithmetic: dict[tuple[Region, frozenset[str]], float] = {}
@@ -69,7 +72,6 @@ class Model:
         )
         # No tile does better than this.
         self.least = sum(n * self._runs(*key, self.extents) for key, n in self.arithmetic.items())
-        accesses = profile.loads + profile.stores
         self.row_limits = [limit for access in accesses for limit in self._row_limits(access)]
 
     def price(self, counts: Counts) -> Choice:
@@ -106,6 +108,8 @@ class Model:
             total += self._loop_overhead(region, counts)
         finishing, staged_result = self._finishing(counts)
         total = (total + finishing) * (1 + 0.01 * shapes + body * 1e-4) + CODE * body * 2**shapes
+        # An outer axis whose extent is a guess, such as a batch, may turn out shorter than a tile.
+        total *= 1 + sum(counts.get(name, 0) / self.extents[name] for name in self.risky)
         tile = Tile(dict(counts), self.vector, self.lanes)
         return Choice(tile, total * self.tuning.noise(), frozenset(staged), staged_result)
 

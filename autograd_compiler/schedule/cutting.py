@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autograd_compiler.ir.expr import Axis, Const, Reduce, Tensor
-from autograd_compiler.ir.index import ONE, ZERO, Index, minimum, var
+from autograd_compiler.ir.index import ONE, ZERO, Index, constant, minimum, var
 from autograd_compiler.ir.ops import REDUCTIONS
 from autograd_compiler.schedule.plan import (
     Nest,
@@ -70,8 +70,10 @@ def cut(
     chunks: list[Axis] = []
     counters: list[Index] = []
     reduced = [any(reduces_over(*entry) for entry in c.indices.items()) for c in cuts]
+    # The nest that adds up partial results sums over a former counter, which must not be hidden.
+    inner = {name for nest in nests(steps) for name in nest.ranges}
     for each, is_reduced in zip(cuts, reduced, strict=True):
-        index, taken = next(iter(each.indices.values())), [axis.name for axis in outer + serial]
+        index, taken = next(iter(each.indices.values())), inner | {a.name for a in outer + serial}
         block = Axis(site.counter(index, "block", taken), ZERO, each.blocks)
         counters.append(var(block.name))
         if is_reduced and each.chunks > 1:
@@ -173,7 +175,8 @@ def _shrink(
             shape, origin = list(tensor.shape), [ZERO] * len(tensor.shape)
             for each, counter in zip(cuts, counters, strict=True):
                 axis = position(target, each.indices[nest])
-                shape[axis], origin[axis] = minimum(shape[axis], each.size), counter * each.size
+                shape[axis] = constant(min(shape[axis].value or each.size, each.size))
+                origin[axis] = counter * each.size
             shrunk[tensor] = _moved(tensor.replace(shape=tuple(shape)), origin)
     return shrunk
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from autograd_compiler.ir.index import Size
+from autograd_compiler.ir.index import Index, Size
 from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.program import Program
 from autograd_compiler.options import Options
@@ -39,7 +39,8 @@ from autograd_compiler.schedule.streaming import align_stores, streamed_results
 from autograd_compiler.schedule.tiling import choose_tile
 from autograd_compiler.schedule.time_major import put_time_first
 
-TYPICAL_ELEMENTS = 1 << 20  # of a tensor whose sizes are unknown
+# By rank: the first axis, those between, and the last. The highest stands for any above it.
+TYPICAL_EXTENTS = {1: (0, 0, 1 << 20), 2: (1024, 0, 1024), 3: (8, 128, 128), 4: (8, 32, 64)}
 TYPICAL_TAPS = 3
 
 
@@ -77,6 +78,7 @@ def _schedule(site: Site, steps: Sequence[Step]) -> None:
             _fuse(site, group, {key for key, count in inside.items() if count == users[key]})
         elif isinstance(first, Loop):
             with site.loop(first.axes, written(first)) as body:
+                body.scanned = body.written
                 _schedule(body, first.steps)
         else:
             schedule_nests(site, [first])
@@ -100,17 +102,28 @@ def _fuse(site: Site, group: Group, local: set[Storage]) -> None:
 
 
 def _typical_sizes(program: Program, plain: Schedule) -> dict[str, int]:
-    """A guess at each run-time size: the more axes a tensor has, the shorter each tends to be."""
-    sizes = dict.fromkeys(program.sizes, TYPICAL_ELEMENTS)
-    for tensor in program.tensors:
-        for node in walk(*tensor.shape):
-            if isinstance(node, Size):
-                side = 1 << round(TYPICAL_ELEMENTS.bit_length() / len(tensor.shape) - 0.5)
-                sizes[node.name] = min(sizes[node.name], max(side, 16))
+    """A guess at each run-time size, from the axes that it measures.
+
+    It leans to a long last axis, since running along that one is never far wrong.
+    """
+    sizes = dict.fromkeys(program.sizes, 1)
+    for rank, (first, middle, last) in TYPICAL_EXTENTS.items():  # the highest rank decides
+        guesses: dict[str, int] = {}
+        for shape in (t.shape for t in program.tensors if min(len(t.shape), 4) == rank):
+            for axis, extent in enumerate(shape):
+                guess = last if axis == len(shape) - 1 else middle if axis else first
+                guesses |= {name: max(guess, guesses.get(name, 0)) for name in _sizes_in(extent)}
+        sizes |= guesses
     for nest in nests(plain.steps):
-        own = {axis.name for axis in nest.axes}
-        for subscript in (subscript for read in nest.reads for subscript in read.subscripts):
-            for name in subscript.free & nest.ranges.keys() - own if subscript.free & own else ():
-                if isinstance(size := nest.ranges[name].stop.atom, Size):
-                    sizes[size.name] = TYPICAL_TAPS
+        for read in nest.reads:
+            for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True):
+                window = subscript.free & nest.ranges.keys()
+                for name in window if len(window) > 1 else ():
+                    taps = _sizes_in(nest.ranges[name].stop)
+                    if len(taps) == 1 and taps.isdisjoint(_sizes_in(extent)):
+                        sizes[taps.pop()] = TYPICAL_TAPS
     return sizes
+
+
+def _sizes_in(extent: Index) -> set[str]:
+    return {node.name for node in walk(extent) if isinstance(node, Size)}
