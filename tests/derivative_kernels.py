@@ -19,6 +19,10 @@ KERNELS = {
     "strided convolution": "Y<2,3>[k,p] = pad(X<2,6>[c,2*p+r-1], 0.0)**2 * F<2,2,3>[k,c,r]",
     "wide stride": "Y<3>[p] = X<23>[5*p+r] * W<12>[r]",
     "clamped": "Y<4,5>[p,q] = X<4,5>[min(max(p+r-1,0),3), min(max(q+s-1,0),4)] * F<3,3>[r,s]",
+    "border named like a gradient": (
+        "Y<8>[p] = X<8>[clamp(p+r-1,0,7)] * dX<8>[clamp(p+r-1,0,7)] * tX<8>[clamp(p+r-1,0,7)]"
+        " * F<3>[r]"
+    ),
     "diagonal": "Y<3>[i] = A<3,3>[i,i] * A[i,k] * A[2-i,0]",
     "arithmetic on the left": "Y<7>[2*j+k] = W<3>[j] * H<3>[k]",
     "hidden index": "Y<4>[i] = X<4>[i] * sum[i](X[i]**2) / sum[k](X[k] * sum[k](X[k]))",
@@ -72,6 +76,10 @@ KERNELS = {
     "whole past": "scan t { H<5>[t] = tanh(x<5>[t] - sum[s in 0:t](H[s] * w<5>[t-s])); }",
     "halved step": "scan t { H<6>[t] = tanh(x<6>[t] + select(t >= 1, H[t//2] * H[0], 0.0)); }",
     "scatter in a scan": "scan t { H<4,3>[t,ids<5>[e]] = x<4,5>[t,e] * pad(H[t-1,e%3], 1.0); }",
+    "gather under a test of the state": (
+        "scan t { H<6>[t] = x<6>[t]"
+        " * select(pad(H[t-1], 0.0) > 0.5, exp(sum[d](E<3,4>[ids<6>[t],d] * w<4>[d]) / 4), 1); }"
+    ),
     "viterbi": (
         "scan t { V<4,3>[t,j] = E<4,3>[t,j] * max[i](pad(V[t-1,i], 1.0) * A<3,3>[i,j]); }"
         " Y = max[j](V[3,j])"

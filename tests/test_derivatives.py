@@ -109,6 +109,15 @@ def test_an_index_that_the_kernel_never_reads_may_be_bad():
     assert dx.tolist() == [[3, 0], [1, 2]]
 
 
+def test_an_empty_row_may_hold_padding():
+    text = "Y<2>[i] = sum[k in 0:n<2>[i]](W<2>[k] * sum[d](X<2,2>[i,d] * E<3>[ids<2>[i]]))"
+    padded = np.array([[np.nan, np.nan], [1.0, 2.0]])
+    arrays = [np.array([0, 2]), np.array([1.0, 10.0]), padded, np.ones(3), np.array([-1, 1])]
+    dx, de = run(gradient(read_program(text), ["X", "E"]), [*arrays, np.ones(2)])
+    assert dx.tolist() == [[0, 0], [11, 11]]
+    assert de.tolist() == [0, 33, 0]
+
+
 def test_hessian_vector_product_of_a_quadratic_form():
     program = read_program("Y = x<3>[i] * A<3,3>[i,j] * x[j]")
     inputs, v = draw(program.inputs), np.array([1.0, -2.0, 0.5])

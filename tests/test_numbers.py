@@ -173,3 +173,11 @@ def test_nan_and_infinity_reach_what_plain_loops_give(text):
         assert (a.crash, b.crash, a.status, b.status) == (None, None, 0, 0)
         for expected, got in zip(a.outputs, b.outputs, strict=True):
             np.testing.assert_allclose(got, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_quotient_that_cancels_leaves_exactly_zero(dtype):
+    x = np.full(16, 10, dtype)
+    assert not ac.kernel("Y[i] = sqrt(1 - X[i]/10)")(x).any()
+    hinges = ac.kernel("Y[i] = relu(1 - X[i]/10) + 2*relu(X[i]/10 - 1)")
+    assert not hinges.grad()(x, np.ones_like(x)).any()

@@ -199,10 +199,16 @@ def test_contractions_stay_flat_over_plain_reads():
         ("Y[i] = sum[k](X<2,9>[i,k] - m[i])", {"X": np.full((2, 9), 1e308), "m": [1e308] * 2}),
         ("Y[i,j] = X<2,9>[i,j] / s[i]", {"X": np.full((2, 9), 1e-320), "s": [1e-320] * 2}),
         ("T[i] = X<2>[i] / 49; Y[i] = floor(T[i]) + T[i]", {"X": [49.0, 98.0]}),
+        ("D[i] = 1 - X<2>[i] / 49; Y[i] = log(2 * D[i])", {"X": [49.0, 7.0]}),
+        ("Y[i] = select(X<2>[i] / 49 - T[i] >= 0, 1, 2)", {"X": [49.0, 98.0], "T": [1.0, 2.0]}),
         ("Y[i,j] = X<2,9>[i,j] * r[i] * r[i]", {"X": np.full((2, 9), 1e-300), "r": [1e200] * 2}),
         ("y = sum[i](1e-300 * X<2>[i] * Z[i])", {"X": [1e200] * 2, "Z": [1e200] * 2}),
         ("y = sum[i](g * r<2>[i] * r[i] * r[i])", {"g": 1e-300, "r": [1e150] * 2}),
         ("scan t { G[t] = exp(X<5>[t]); H[t] = G[t] * pad(H[t-1], 1) + exp(X[4-t]); }", {}),
+        (
+            "scan t { H[t] = select(pad(H[t-1], 0) > 1, tanh(sum[d](E<2,4>[ids<5>[t],d])), 2); }",
+            {"E": np.ones((2, 4))},
+        ),
     ],
 )
 def test_no_rewrite_hides_a_nan_or_loses_a_value(text, inputs):

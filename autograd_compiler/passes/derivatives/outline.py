@@ -52,7 +52,7 @@ Forms = dict[Tensor, Expr]  # for a `max` or `min`, the equal expression to diff
 
 def outline(program: Program, wrt: Iterable[Tensor], names: Names) -> tuple[Program, Forms]:
     """Rewrites the definitions that a change in `wrt` passes through."""
-    program = add_borders(detach_shifts(program))
+    program = add_borders(detach_shifts(program), names)
     active = active_tensors(program, wrt)
     forms: Forms = {}
     extents = {extent for tensor in program.tensors for extent in tensor.shape}
@@ -265,9 +265,12 @@ def _domain(value: Expr, scope: Scope, needed: Iterable[str]) -> tuple[list[Axis
     unused = [axis for axis in scope.axes if axis not in axes]
     if unused and not reads_in_range(guarded(guards, value), [], ranges_of(axes)):
         # An index that is left out may have been guarding a read, by having no values.
-        guards = [ex.at_least(axis.extent, 1) for axis in unused] + guards
-        axes = _axes_of({*ranges_of(axes), *ex.all_of(guards).free}, scope)
-    return axes, guards
+        guards += [ex.at_least(axis.extent, 1) for axis in unused]
+        return _axes_of({*ranges_of(axes), *ex.all_of(guards).free}, scope), guards
+    # Under `k in 0:length[n]`, an empty row's data is padding: a bad index or a NaN must not count.
+    ragged = (a for a in unused if not is_arithmetic(a) or a.extent.free)
+    names = ranges_of(axes).keys()
+    return axes, guards + [filled for filled in scope.unless_empty(ragged) if filled.free <= names]
 
 
 def _axes_of(names: set[str], scope: Scope) -> list[Axis]:

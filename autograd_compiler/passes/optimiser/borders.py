@@ -32,9 +32,7 @@ WIDEST_STRIDE = 4  # of an index in a window: a wider one may skip most of what 
 LEAST_REUSE = 1.5  # how often the window must come to each place
 
 
-def add_borders(program: Program) -> Program:
-    names = Names(program)
-
+def add_borders(program: Program, names: Names) -> Program:
     def rewrite(definition: Definition, scan: Scan | None) -> list[Definition]:
         if scan or not contains(definition.body, ix.Extreme, ix.Remainder):
             return [definition]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from autograd_compiler.ir.program import Program
+from autograd_compiler.passes.build import Names
 from autograd_compiler.passes.cost import Model
 from autograd_compiler.passes.optimiser.borders import add_borders
 from autograd_compiler.passes.optimiser.contract import contract
@@ -26,7 +27,8 @@ def optimise(
     """What the back end compiles. It has no `stop_gradient`, so never differentiate it."""
     model = Model(program, typical_sizes)
     tidy = Simplifier(integer_data, RULES + FASTER + FINAL).program
-    program = reorganise(multiply_powers(add_borders(tidy(program))), model, integer_data)
+    program = tidy(program)
+    program = reorganise(multiply_powers(add_borders(program, Names(program))), model, integer_data)
     program = tidy(inline(scan_running_totals(program, model), model))
     return hasten_outputs(widen_scans(program, model))
 

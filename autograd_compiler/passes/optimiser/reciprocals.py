@@ -1,19 +1,22 @@
 """Division by a value that is the same along some axis, as one division and many products.
 
 `X[n,d] / s[n]` becomes `X[n,d] * (1/s[n])` only if `1/s[n]` is known not to overflow, and only if
-nothing rounds or compares the result: `49 * (1/49)` is less than 1.
+nothing rounds or compares the result: `49 * (1/49)` is less than 1. Nor may it decide a sign:
+`1 - 10 * (1/10)` is negative once fused, and has no square root.
 """
 
 from __future__ import annotations
 
 from autograd_compiler.ir import index as ix
-from autograd_compiler.ir.expr import NOUGHT, Apply, Const, Expr
+from autograd_compiler.ir.expr import NOUGHT, Apply, Const, Expr, Read
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import Definition, Program
-from autograd_compiler.passes.dataflow import sources
+from autograd_compiler.passes.dataflow import reachable, sources
 from autograd_compiler.passes.optimiser.facts import Facts
 from autograd_compiler.passes.scope import DIVISIONS, Rewriter, Scope
 from autograd_compiler.passes.terms import UNIT, is_condition, tensors_read
+
+EDGE_AT_ZERO = ("sqrt", "rsqrt", "log", "**", "abs", "relu")  # in their first argument
 
 
 def use_reciprocals(program: Program) -> Program:
@@ -25,7 +28,7 @@ class _Reciprocals(Rewriter):
         super().__init__()
         self.facts = Facts()
         rounded = [node for node in walk(*program.statements) if _jumps(node)]
-        self._exact_parts = set(walk(*rounded))
+        self._exact_parts = {*walk(*rounded), *_deciding_signs(program)}
         roots = (tensor for node in rounded for tensor in tensors_read(node))
         self._exact_tensors = sources(roots, program.definitions)
 
@@ -45,6 +48,30 @@ class _Reciprocals(Rewriter):
                     )
                     return dividend * inverse
         return node
+
+
+def _deciding_signs(program: Program) -> list[Expr]:
+    """The quotients that may cancel exactly against another term, where the sign left matters."""
+    bodies = {each.tensor: each.body for each in program.definitions}
+    facts = Facts()
+    for definition in program.definitions:
+        facts.learn(definition)
+
+    def signed_parts(value: Expr) -> tuple[Expr, ...]:
+        if isinstance(value, Read) and value.tensor in bodies:
+            return (bodies[value.tensor],)
+        return value.args if isinstance(value, Apply) and value.op in ("*", "/", "neg") else ()
+
+    operations = [node for node in walk(*program.statements) if isinstance(node, Apply)]
+    tested = [node.args[0] for node in operations if node.op in EDGE_AT_ZERO]
+    tested += [arg for node in operations if is_condition(node) for arg in node.args]
+    terms = (
+        bodies.get(term.tensor) if isinstance(term, Read) else term
+        for node in reachable(tested, signed_parts)
+        if isinstance(node, Apply) and node.op in ("+", "-") and facts.least(node) < 0
+        for term in node.args
+    )
+    return [term for term in terms if isinstance(term, Apply) and term.op == "/"]
 
 
 def _jumps(node: Node) -> bool:

@@ -124,6 +124,8 @@ class _Sharer:
         found = tabulate(node, scope, order, self.model, keeps_axes=recurrent)
         if found is None or only_windows and len(found.axes) == len(node.free):
             return node
+        if not recurrent and not tensors_read(found.body).isdisjoint(self._step_axes):
+            return node  # it took along a guard that must wait for the scan
         if self.model.steps(Scope(found.axes)) > MOST_WASTE * self.model.steps(scope):
             return node
         definition = self._named(found, node)

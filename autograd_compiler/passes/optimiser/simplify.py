@@ -56,6 +56,7 @@ class Simplifier(Rewriter):
     def program(self, program: Program) -> Program:
         self._done.clear()
         self._views.clear()
+        self.facts = Facts()  # a name may have come to mean another tensor
         return write_outputs_directly(prune(super().program(prune(program))))
 
     def definition(self, node: Definition) -> Definition:
