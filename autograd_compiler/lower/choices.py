@@ -17,7 +17,8 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.lower.arithmetic import first_lanes, operate, real, select, spread, truth
 from autograd_compiler.lower.loops import TRUTH, Assign, Block, If, Kind, Operation, Type, Value
 from autograd_compiler.lower.scope import Point
-from autograd_compiler.schedule.facts import can_fail, is_condition, outer_reductions
+from autograd_compiler.passes.terms import is_condition
+from autograd_compiler.schedule.facts import can_fail, outer_reductions
 
 if TYPE_CHECKING:
     from autograd_compiler.lower.values import Evaluator

@@ -35,11 +35,11 @@ from autograd_compiler.lower.loops import (
 from autograd_compiler.lower.memory import Memory
 from autograd_compiler.lower.reductions import run_reductions
 from autograd_compiler.lower.scope import Point, Scope, group_by
+from autograd_compiler.passes.terms import is_condition
 from autograd_compiler.schedule.facts import (
     LAZY_OPS,
     can_fail,
     flat_offset,
-    is_condition,
     is_safe,
     needs_each_lane,
     outer_reductions,

@@ -7,13 +7,12 @@ from functools import lru_cache
 
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.bounds import Ranges, in_range, ranges_of
-from autograd_compiler.ir.expr import Apply, Axis, Const, Constraint, Expr, Read, Reduce, conjuncts
+from autograd_compiler.ir.expr import Apply, Axis, Const, Expr, Read, Reduce, conjuncts
 from autograd_compiler.ir.index import ZERO, Index
 from autograd_compiler.ir.node import Node, walk
-from autograd_compiler.ir.ops import OPS
+from autograd_compiler.passes.scope import DIVISIONS
 
 LAZY_OPS = ("select", "&&", "||")  # these always evaluate their first argument, and only that
-INTEGER_DIVISIONS = ("//", "%", "truncating_divide")
 SEARCHES = {"argmax": "max", "argmin": "min"}  # each finds that extreme as well
 LONGEST_SEARCH = 2**31 - 1  # positions must fit in a vector's lanes
 
@@ -31,13 +30,9 @@ def can_fail(node: Node, integer_data: bool) -> bool:
     match node:
         case ix.Quotient() | ix.Remainder():
             return not node.divisor.value
-        case Apply(op, (_, divisor)) if integer_data and op in INTEGER_DIVISIONS:
+        case Apply(op, (_, divisor)) if integer_data and op in DIVISIONS:
             return not (isinstance(divisor, Const) and abs(divisor.value) >= 1)
     return isinstance(node, ix.Checked)
-
-
-def is_condition(node: Expr) -> bool:
-    return isinstance(node, Constraint) or isinstance(node, Apply) and OPS[node.op].condition
 
 
 @lru_cache(maxsize=1024)
