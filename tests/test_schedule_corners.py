@@ -8,6 +8,7 @@ from autograd_compiler.emit.source import source_file
 from autograd_compiler.errors import Error
 from autograd_compiler.lower.steps import lower, lower_requirements
 from autograd_compiler.options import Options
+from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.pipeline import generate, optimised_program, scheduled
 from autograd_compiler.runtime.function import Function, compile_function
 from autograd_compiler.schedule.plan import Branch
@@ -124,3 +125,38 @@ def test_the_chunks_of_a_scatter_are_added_only_inside_its_result(step, shift):
             expected[:, step * n + shift] = np.bincount(ids, x[0, :, n])
     y = compile_function(read_program(text), AVX2)(ids=ids, o=np.array([shift]), X=x)
     np.testing.assert_allclose(y, expected, atol=1e-8)
+
+
+def test_partial_results_are_added_under_a_counter_of_another_name():
+    # Both the rows that threads share and the columns of `s` are called `i`.
+    text = """H[i,j] = tanh(X<16,30000>[i,j]); Z[i] = sum[j](H[i,j]);
+        s[i] = sum[n](H[n,i] * Z[n])"""
+    (x,) = normal((16, 30_000))
+    s = compile_function(read_program(text), Options("float", target_named("avx2")))(x)
+    np.testing.assert_allclose(s, np.tanh(x).sum(1) @ np.tanh(x), atol=1e-2)
+
+
+def test_the_last_block_of_a_strided_gradient_has_rows_of_its_own_in_each_phase():
+    program = read_program("Y[p,k] = X<4004>[4*p - r + 7] * W<512,8>[k,r]")
+    w, dy = normal((512, 8), (1000, 512))
+    expected = np.zeros(4004)
+    np.add.at(expected, 4 * np.arange(1000)[:, None] - np.arange(8) + 7, dy @ w)
+    function = compile_function(gradient(program, ["X"], prune_inputs=True), AVX2)
+    np.testing.assert_allclose(function(W=w, dY=dy), expected, atol=1e-9)
+
+
+def test_a_scan_does_not_test_the_steps_that_it_has_yet_to_write():
+    text = "scan t { H<300>[t] = X[t] + sum[k](select(k < t, A<300>[t-1-k] * H[k] / 99, 0.0)); }"
+    function, (x, a) = compile_function(read_program(text), AVX2), normal(300, 300)
+    expected = np.zeros(300)
+    for t in range(300):
+        expected[t] = x[t] + a[:t][::-1] @ expected[:t] / 99
+    results = [function(X=x, A=a, out=np.full(300, before)) for before in (0.0, np.nan)]
+    np.testing.assert_array_equal(*results)
+    np.testing.assert_allclose(results[0], expected, atol=1e-12)
+
+
+def test_an_axis_of_one_point_may_take_a_reduction_with_it():
+    (x,) = normal((1, 40))
+    y = as_written("Y[i] = select(i > 0, sum[k](X<1,40>[i,k]), X[i,3])")(x)
+    assert y == x[0, 3]

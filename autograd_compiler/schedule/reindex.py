@@ -60,10 +60,12 @@ def normalise(nest: Nest, around: Ranges) -> Nest:
     """Starts every axis at zero, drops those of one point, and joins those that run on."""
     fixed = searched(nest)
     for name in list(nest.ranges):
-        axis = nest.ranges[name]
-        if name not in fixed and axis.extent is ONE:
+        axis = nest.ranges.get(name)  # it is gone if an index has decided a `select` around it
+        if axis is None or name in fixed:
+            continue
+        if axis.extent is ONE:
             nest = reindex(nest, {name: axis.start}, {name: ()})
-        elif name not in fixed and axis.start is not ZERO and axis.start.free <= around.keys():
+        elif axis.start is not ZERO and axis.start.free <= around.keys():
             shifted = Axis(name, ZERO, axis.extent)
             nest = reindex(nest, {name: var(name) + axis.start}, {name: [shifted]})
     nest = tighten(nest, around)

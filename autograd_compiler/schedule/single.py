@@ -47,7 +47,9 @@ def schedule_nest(site: Site, nest: Nest) -> None:
         moved = rewrite_nest(nest, SinkGuards())
     if moved.stores != nest.stores:
         nest, profile = moved, Profile(moved, site)
-    padded = {node: form for node in profile.main if (form := pad_factors(node, profile.ranges))}
+    forms = ((node, pad_factors(node, profile.ranges)) for node in profile.main)
+    # A test of a scan's own tensor for finiteness could read steps that are not yet written.
+    padded = {node: form for node, form in forms if form and not site.is_unfinished(form[1])}
     fast = rewrite_nest(nest, Replace({node: total for node, (total, _) in padded.items()}))
     exposed = [factor for _, factor in padded.values() if factor and site.tuning.dtype != "int"]
     if not exposed:
@@ -125,6 +127,8 @@ def _schedule(site: Site, nest: Nest) -> None:
 
 def _finish(site: Site, nest: Nest, choice: Choice) -> None:
     nest, _ = split_residues(nest, site.ranges)
+    if any(choice.tile.vector in axis.free for axis in nest.ranges.values()):
+        choice = choose_tile(Profile(nest, site))  # a block's phases may differ in length
     nest = stage_operands(site, nest, choice, schedule_nest) if choice.staged else nest
     tile = choice.tile
     if tile.vector not in nest.ranges:

@@ -48,6 +48,7 @@ class Site:
         self.tuning, self.parent, self.axes = tuning, parent, tuple(axes)
         self.ranges: dict[str, Axis] = (parent.ranges if parent else {}) | ranges_of(self.axes)
         self.threaded: bool = parent is not None and parent.threaded  # inside a parallel loop
+        self.scanned: set[Storage] = parent.scanned if parent else set()  # by a scan around here
         self.steps: list[Step] = []
         self.tensors: dict[Storage, Tensor] = {}
         self.written: set[Storage] = set()  # the outer tensors that change inside this loop
@@ -77,6 +78,10 @@ class Site:
     def changes(self, *roots: Node) -> bool:
         """Whether any tensor in the roots may differ from one iteration here to the next."""
         return any(key in self.written or key in self.tensors for key in _storages(roots))
+
+    def is_unfinished(self, root: Node | None) -> bool:
+        """Whether the root has a tensor that a scan around here is still writing."""
+        return root is not None and not self.scanned.isdisjoint(_storages([root]))
 
     def updates(self, *roots: Node) -> int:
         """How many steps here have so far written a tensor in the roots.
