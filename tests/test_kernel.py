@@ -216,3 +216,13 @@ def test_integers_are_scattered_exactly_or_not_at_all():
     assert totals(at, np.array([2**24 - 1, -2, -5]), single).tolist() == [2**24 - 3, -5]
     with pytest.raises(ac.ArgumentError, match="must add up to under 16,777,216"):
         totals(at, np.array([2**24 + 1, -(2**24), 0]), single)
+
+
+def test_a_derivative_whose_table_divides_by_a_size_of_zero_says_so():
+    term = "X<N>[i] * tanh(exp(X[j]) * sum[r](F<R>[r] * X[j]))"
+    text = f"Y<N>[i] = select(R >= 1, sum[j in 0:N//R]({term}), 0)"
+    x, empty = np.ones(3), np.ones(0)
+    with pytest.raises(ac.ArgumentError, match="divides by zero, given `R`"):
+        ac.kernel(text, tuned=False).grad("X")(x, empty, x)
+    mended = ac.kernel(text.replace("N//R", "N//max(R, 1)"), tuned=False)
+    assert mended.grad("X")(x, empty, x).tolist() == [0, 0, 0]

@@ -92,7 +92,12 @@ def solve_sizes(
 
             raise wrong_length(program, (tensor, axis), expected, shapes, sources)
     for tensor in program.tensors:
-        check_elements(tensor.name, [value_at(extent, point) for extent in tensor.shape], None)
+        try:
+            check_elements(tensor.name, [value_at(extent, point) for extent in tensor.shape], None)
+        except Undecided:  # a derivative may keep a table over a range that a `select` guarded
+            zero = ", ".join(f"`{name}`" for name, value in known.items() if value == 0)
+            message = f"the shape of `{tensor.name}` divides by zero, given {zero or 'these sizes'}"
+            raise ArgumentError(message, hint="divide by `max(…, 1)` in its range") from None
     return {name: known[name] for name in program.sizes}
 
 
