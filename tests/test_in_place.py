@@ -25,6 +25,7 @@ VARIANTS = {
         ("A<N>[i] = A[i] * A[i] - X[i]; Y[i] = A[i] + 1;", False),
         ("A<37,53>[i,j] = A[i,j] + X[j,i]; Y = sum[i,j](X[i,j]);", False),
         ("A = A * A + X; Y = A * A;", False),
+        ("A<64>[i] = A[i] - X[i]; scan A2 { Y<64>[A2] = pad(Y[A2-1], 0.0) + X[A2]; }", False),
         ("A<37,37>[i,j] = A[j,i]; Y = X;", True),
         ("A<N>[i] = A[i] + pad(A[i-1], 0.0); Y = X;", True),
         ("Y<N>[i] = A[N-1-i] * X[i]; A<N>[i] = 2 * A[i];", True),

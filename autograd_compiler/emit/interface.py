@@ -43,6 +43,8 @@ class Interface:
         self.names = Names([self.name])
         self.sizes = [self.names.size(name) for name in program.sizes]
         self.pointers = [self.names.buffer(tensor) for tensor in self.tensors]
+        for output in program.outputs:  # one that shares a pointer still has a name of its own
+            self.names.buffer(output)
         self.types = ["int64_t" if tensor.integer else dtype for tensor in self.tensors]
         self.arguments = self.sizes + self.pointers
         self.size_parameters = [f"int64_t {size}" for size in self.sizes]
