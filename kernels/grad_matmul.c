@@ -293,12 +293,12 @@ AC_ROUTINE int ac_do_B_staged(int64_t K, int64_t x_panel_block, int64_t N, int64
 }
 
 static int ac_do_task(int64_t task, int64_t N, int64_t K, const float *B, float *B_staged) {
-    int64_t x_panel_block = ac_remainder(ac_quotient(task, ac_quotient(ac_index_min(N - 1, 1024
-            * ((N + 1023) / 1024) + ac_index_min(N, 1024) - 1025), 1024) + 1),
+    int64_t x_panel_block = ac_remainder(ac_quotient(task, ac_index_max(ac_quotient(ac_index_min(N
+            - 1, 1024 * ((N + 1023) / 1024) + ac_index_min(N, 1024) - 1025), 1024) + 1, 0)),
             ((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) + 1,
             0) + 11) / 12 + 1) / 2);
-    int64_t x_1_block = ac_remainder(task, ac_quotient(ac_index_min(N - 1, 1024 * ((N + 1023)
-            / 1024) + ac_index_min(N, 1024) - 1025), 1024) + 1);
+    int64_t x_1_block = ac_remainder(task, ac_index_max(ac_quotient(ac_index_min(N - 1, 1024 * ((N
+            + 1023) / 1024) + ac_index_min(N, 1024) - 1025), 1024) + 1, 0));
     ac_do_B_staged(K, x_panel_block, N, x_1_block, B, B_staged);
     return AC_OK;
 }
@@ -635,11 +635,12 @@ AC_ROUTINE int ac_do_A_staged(int64_t K, int64_t x_panel_block, int64_t M, int64
 }
 
 static int ac_do_task4(int64_t task, int64_t M, int64_t K, float *A_staged, const float *A) {
-    int64_t x_panel_block = ac_remainder(ac_quotient(task, ac_quotient(ac_index_min(M - 1, 128 * ((M
-            + 127) / 128) + ac_index_min(M, 128) - 129), 128) + 1), ((ac_index_max(ac_index_min(K
-            - 1, 64 * ((K + 63) / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64);
-    int64_t x_0_block = ac_remainder(task, ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128)
-            + ac_index_min(M, 128) - 129), 128) + 1);
+    int64_t x_panel_block = ac_remainder(ac_quotient(task, ac_index_max(ac_quotient(ac_index_min(M
+            - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129), 128) + 1, 0)),
+            ((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64) + ac_index_min(K, 64) - 65) + 1,
+            0) + 3) / 4 + 63) / 64);
+    int64_t x_0_block = ac_remainder(task, ac_index_max(ac_quotient(ac_index_min(M - 1, 128 * ((M
+            + 127) / 128) + ac_index_min(M, 128) - 129), 128) + 1, 0));
     ac_do_A_staged(K, x_panel_block, M, x_0_block, A_staged, A);
     return AC_OK;
 }
@@ -921,15 +922,13 @@ static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const
             - 1025) + 1, 0)) + 3) / 4), 64 * ((3 * (ac_index_max(ac_index_min(M - 1, 128 * ((M
             + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0) * ((ac_index_max(ac_index_min(N - 1,
             264 * ((N + 263) / 264) + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12)) + 3) / 4)));
-    AC_PARALLEL(((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25)
-            + 1, 0) + 11) / 12 + 1) / 2 + ac_quotient(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
-            + ac_index_min(N, 1024) - 1025), 1024) * (((ac_index_max(ac_index_min(K - 1, 24 * ((K
-            + 23) / 24) + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12 + 1) / 2) >= 2)
-    for (int64_t task = 0; task < ((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24)
-            + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12 + 1) / 2 + ac_quotient(ac_index_min(N
-            - 1, 1024 * ((N + 1023) / 1024) + ac_index_min(N, 1024) - 1025), 1024)
-            * (((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25)
-            + 1, 0) + 11) / 12 + 1) / 2); task++) {
+    AC_PARALLEL((((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25)
+            + 1, 0) + 11) / 12 + 1) / 2) * ac_index_max(ac_quotient(ac_index_min(N - 1, 1024 * ((N
+            + 1023) / 1024) + ac_index_min(N, 1024) - 1025), 1024) + 1, 0) >= 2)
+    for (int64_t task = 0; task < (((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24)
+            + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12 + 1) / 2)
+            * ac_index_max(ac_quotient(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+            + ac_index_min(N, 1024) - 1025), 1024) + 1, 0); task++) {
         ac_do_task(task, N, K, B, B_staged);
     }
     if (status) return status;
@@ -951,15 +950,13 @@ static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const
         ac_do_task3(task, N, M, dC_staged, dC);
     }
     if (status) return status;
-    AC_PARALLEL(ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128)
-            - 129), 128) * (((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64)
-            + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64) + ((ac_index_max(ac_index_min(K
-            - 1, 64 * ((K + 63) / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64 >= 2)
-    for (int64_t task = 0; task < ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128)
-            + ac_index_min(M, 128) - 129), 128) * (((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63)
-            / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64)
-            + ((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64) + ac_index_min(K, 64) - 65)
-            + 1, 0) + 3) / 4 + 63) / 64; task++) {
+    AC_PARALLEL((((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64) + ac_index_min(K, 64) - 65)
+            + 1, 0) + 3) / 4 + 63) / 64) * ac_index_max(ac_quotient(ac_index_min(M - 1, 128 * ((M
+            + 127) / 128) + ac_index_min(M, 128) - 129), 128) + 1, 0) >= 2)
+    for (int64_t task = 0; task < (((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64)
+            + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4 + 63) / 64)
+            * ac_index_max(ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M,
+            128) - 129), 128) + 1, 0); task++) {
         ac_do_task4(task, M, K, A_staged, A);
     }
     if (status) return status;

@@ -8,7 +8,7 @@ from functools import partial, reduce
 from operator import mul
 
 from autograd_compiler import limits
-from autograd_compiler.ir.bounds import Ranges, ranges_of
+from autograd_compiler.ir.bounds import Ranges, Tighten, ranges_of
 from autograd_compiler.ir.expr import TRUE, Axis, IndexValue, Tensor, all_of, apply, within
 from autograd_compiler.ir.index import ZERO, Index, constant, maximum, minimum, product, size, var
 from autograd_compiler.ir.mutator import substitute_index
@@ -118,14 +118,15 @@ class _Lowering:
             return body
         if len(loop.axes) == 1 and not loop.uneven:
             return [For(loop.axes[0], body, loop.parallel)]
-        extents = [axis.stop for axis in loop.axes]
+        # Two empty axes must not multiply into a positive count.
+        extents = [Tighten(ranges).index(maximum(axis.stop, 0)) for axis in loop.axes]
         task, tasks = var(TASK), product(extents)
         # Threads share out one counter, which each takes apart again. Where the work grows along
         # it, it takes from the two ends in turn.
         turn = task // 2 + task % 2 * (tasks - 1 - task // 2 * 2) if loop.uneven else task
         counters = []
         for n, axis in enumerate(loop.axes):
-            value = Integer(turn // product(extents[n + 1 :]) % axis.stop)
+            value = Integer(turn // product(extents[n + 1 :]) % extents[n])
             counters.append(Declare(Variable(axis.name, INTEGER), (value,)))
         return [For(Axis(TASK, ZERO, tasks), [*counters, *body], loop.parallel)]
 
