@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import autograd_compiler as ac
 from autograd_compiler.emit.interface import Interface
 from autograd_compiler.emit.source import source_file
 from autograd_compiler.errors import Error
@@ -160,3 +161,10 @@ def test_an_axis_of_one_point_may_take_a_reduction_with_it():
     (x,) = normal((1, 40))
     y = as_written("Y[i] = select(i > 0, sum[k](X<1,40>[i,k]), X[i,3])")(x)
     assert y == x[0, 3]
+
+
+def test_a_scatter_first_sums_the_terms_that_share_a_target():
+    text = "Y<3,40000>[i,k] = X<2>[ids<3>[i]]"
+    dy = np.full((3, 40000), 0.1, np.float32)
+    dx = ac.kernel(text, tuned=False).grad("X")(np.zeros(2, np.float32), np.array([0, 0, 1]), dy)
+    np.testing.assert_allclose(dx, [8000, 4000], rtol=1e-6)

@@ -7,14 +7,14 @@ from dataclasses import replace
 from math import inf
 
 from autograd_compiler.ir import expr as ex
-from autograd_compiler.ir.bounds import Tighten, ranges_of
+from autograd_compiler.ir.bounds import Tighten, axes_behind, ranges_of
 from autograd_compiler.ir.expr import Axis, Constraint, Expr, Reduce, Tensor
 from autograd_compiler.ir.index import ZERO, Index, var
 from autograd_compiler.ir.mutator import Mutator, Replace, Substitute, substitute
 from autograd_compiler.ir.printer import print_statement
 from autograd_compiler.ir.program import Definition, Program, Scan, fresh_name
 from autograd_compiler.passes.terms import addends, total
-from autograd_compiler.schedule.facts import guard_of, outer_reductions
+from autograd_compiler.schedule.facts import guard_of, is_regular, outer_reductions
 from autograd_compiler.schedule.plan import Loop, Nest, Schedule, Step, Store, rewrite
 from autograd_compiler.schedule.rolling import roll
 
@@ -97,6 +97,14 @@ def _scatter(axes: tuple[Axis, ...], target: ex.Read, value: Expr) -> Nest | Non
         term, target = moved.expr(term), target.tensor[map(moved.index, target.subscripts)]
     if not solved:
         return None
+    # Terms that share a target are summed first, which takes fewer stores and rounds less.
+    placing = axes_behind(target.free.union(*(c.free for c in conditions)), ranges_of(summed))
+    inner = tuple(axis for axis in summed if axis not in placing)
+    some = ex.all_of(ex.at_least(axis.extent, 1) for axis in inner)
+    some = Tighten(ranges_of(axes + summed)).expr(some)
+    if inner and some.free.isdisjoint(axis.name for axis in inner) and is_regular(some):
+        # With no terms the target is not looked up, as it need not exist.
+        summed, term, conditions = placing, Reduce("sum", inner, term), [some, *conditions]
     # The last axis goes innermost, where it is contiguous.
     kept = [axis for axis in axes if axis.name not in solved]
     last = kept[-1:] if kept and kept[-1] is axes[-1] and kept[-1].name in own else []
