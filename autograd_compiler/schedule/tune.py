@@ -8,8 +8,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from autograd_compiler.ir.index import Index, Size
-from autograd_compiler.ir.node import walk
+from autograd_compiler.ir.points import sizes_in
 from autograd_compiler.ir.program import Program
 from autograd_compiler.options import Options
 from autograd_compiler.passes.cost import Model
@@ -112,18 +111,14 @@ def _typical_sizes(program: Program, plain: Schedule) -> dict[str, int]:
         for shape in (t.shape for t in program.tensors if min(len(t.shape), 4) == rank):
             for axis, extent in enumerate(shape):
                 guess = last if axis == len(shape) - 1 else middle if axis else first
-                guesses |= {name: max(guess, guesses.get(name, 0)) for name in _sizes_in(extent)}
+                guesses |= {name: max(guess, guesses.get(name, 0)) for name in sizes_in(extent)}
         sizes |= guesses
     for nest in nests(plain.steps):
         for read in nest.reads:
             for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True):
                 window = subscript.free & nest.ranges.keys()
                 for name in window if len(window) > 1 else ():
-                    taps = _sizes_in(nest.ranges[name].stop)
-                    if len(taps) == 1 and taps.isdisjoint(_sizes_in(extent)):
+                    taps = set(sizes_in(nest.ranges[name].stop))
+                    if len(taps) == 1 and taps.isdisjoint(sizes_in(extent)):
                         sizes[taps.pop()] = TYPICAL_TAPS
     return sizes
-
-
-def _sizes_in(extent: Index) -> set[str]:
-    return {node.name for node in walk(extent) if isinstance(node, Size)}
