@@ -102,7 +102,7 @@ def test_a_step_runs_little_python():
     sys.setprofile(lambda frame, event, _: calls.append(frame) if event == "call" else None)
     trainer.step(X=DATA[16:32])
     sys.setprofile(None)
-    assert len(calls) <= 2 + len(trainer.parameters)
+    assert len(calls) <= 3 + len(trainer.parameters)
 
 
 def test_parameters_depend_on_the_seed_and_their_own_name():
@@ -177,6 +177,49 @@ def test_a_nan_loss_stops_training_and_spoils_nothing():
     assert bits(trainer.parameters) == before
     with pytest.raises(DivergenceError):
         tied_trainer(training.sgd(1e3)).fit({"X": DATA[:16]}, epochs=100, batch_size=16)
+
+
+ROOTS = "loss = a * c + sum[i](sqrt(w[i] * X[i]))"  # finite at 0, where its slope is not
+
+
+def roots_trainer(optimiser, length=3, dtype=np.float32):
+    parameters = Parameters({"a": 1.0, "w": np.ones(length)}, dtype=dtype)
+    return Trainer(ac.kernel(ROOTS, tuned=False), parameters, optimiser)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [3, 200_003])
+def test_a_nan_gradient_of_a_finite_loss_spoils_nothing(length, dtype):
+    trainer, twin = (roots_trainer(training.adam(0.1), length, dtype) for _ in range(2))
+    good = np.ones(length)
+    trainer.step(c=1, X=good), twin.step(c=1, X=good)
+    for place in (0, -1):
+        bad = good.copy()
+        bad[place] = 0
+        with pytest.raises(DivergenceError, match="^the gradient of `w` holds nan at step 2"):
+            trainer.step(c=1, X=bad)
+    # The optimiser's state is whole too, so the run goes on as if it had skipped those batches.
+    trainer.step(c=2, X=good), twin.step(c=2, X=good)
+    assert bits(trainer.parameters) == bits(twin.parameters) and trainer.steps == 2
+
+
+def test_a_huge_gradient_stops_only_an_optimiser_that_it_would_spoil():
+    with pytest.raises(DivergenceError, match=r"`a` holds -1e\+20"):
+        roots_trainer(training.adam()).step(c=-1e20, X=np.ones(3))
+    clamping = roots_trainer(training.Optimiser("p[i] = p[i] - clamp(g[i], -2, 2);", {}))
+    clamping.parameters["w"] = [0, 1, 4]
+    clamping.step(c=1e20, X=np.ones(3))
+    assert (clamping.parameters["a"], *clamping.parameters["w"]) == pytest.approx(
+        (-1, -2, 0.5, 3.75)
+    )
+
+
+def test_an_epoch_that_goes_on_with_another_batch_size_stops_at_its_end(monkeypatch):
+    trainer, seen = tied_trainer(), []
+    monkeypatch.setattr(trainer, "step", lambda X: seen.append(X.tolist()) or 0.0)
+    trainer.fit({"X": range(10)}, batch_size=3, steps=1, shuffle=False)
+    trainer.fit({"X": range(10)}, epochs=1, batch_size=4, shuffle=False)
+    assert seen == [[0, 1, 2], [3, 4, 5, 6], [7, 8, 9]]
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -264,6 +307,7 @@ def step_with_all_frozen(trainer):
         (lambda t: t.fit({"X": DATA}, batch_size=0), "at least 1"),
         (lambda t: t.parameters.freeze("w"), "no parameter `w`"),
         (lambda t: t.parameters.__setitem__("b", 0), "has shape"),
+        (lambda t: t.parameters.__setitem__("gain", None), "holds NoneType"),
         (lambda t: t.save("run.pkl"), ".npz or .safetensors"),
         (step_with_all_frozen, "not frozen"),
         (lambda _: training.adam(beta1=1), "beta1"),

@@ -1,23 +1,28 @@
-"""The two compiled halves of a training step: the loss with its gradients, and the update."""
+"""The compiled parts of a training step: the loss with its gradients, their size, the update."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from itertools import accumulate
+from math import prod
 
 import numpy as np
 
 from autograd_compiler.errors import ArgumentError
 from autograd_compiler.kernel import Kernel, kernel
 from autograd_compiler.options import Options
+from autograd_compiler.runtime.arguments import DTYPES
 from autograd_compiler.runtime.caller import Caller
 from autograd_compiler.runtime.function import Function, anonymous, generated_source
-from autograd_compiler.runtime.variants import Variants
+from autograd_compiler.runtime.variants import Settings, Variants
 from autograd_compiler.syntax.sizes import bind_sizes
-from autograd_compiler.target import target_named
+from autograd_compiler.target import CACHE_LINE, target_named
 from autograd_compiler.training.optimisers import Optimiser
 from autograd_compiler.training.storage import Array
+
+_USUAL_LENGTH = 1 << 16  # of all a model's gradients
 
 
 def gradient_caller(
@@ -42,6 +47,24 @@ def gradient_caller(
         return narrowed(*fixed).function(dtype)
 
     return Caller(program, function_for, dtype, optional=[program.inputs[-1].name])
+
+
+class Gradients:
+    """Room for every gradient in one array, so that a single call can look at them all."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], dtype: str) -> None:
+        line = CACHE_LINE // DTYPES[dtype].itemsize
+        starts = [0, *accumulate(-(-prod(shape) // line) * line for shape in shapes.values())]
+        room = np.zeros(starts[-1] + line, DTYPES[dtype])
+        self.flat = room[-room.ctypes.data % CACHE_LINE // room.itemsize :][: starts[-1]]
+        self.arrays = {
+            name: self.flat[start : start + prod(shape)].reshape(shape)
+            for (name, shape), start in zip(shapes.items(), starts, strict=False)
+        }
+        # The length stays open, so that every model shares one compilation.
+        program = kernel("squares = sum[i](g<N>[i] * g[i])").program
+        variants = Variants(program, Settings(), {"N": _USUAL_LENGTH})
+        self.sum_of_squares = Caller(program, variants.function_for, dtype)
 
 
 class Update:

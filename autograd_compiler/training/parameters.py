@@ -49,9 +49,10 @@ class Parameters(Mapping[str, Array]):
     def __setitem__(self, name: str, value: ArrayLike) -> None:
         """Copies into the array that is there, since trainers hold its address."""
         self._require(name)
-        if np.shape(value) != self[name].shape:
-            raise ArgumentError(f"`{name}` has shape {self[name].shape}, not {np.shape(value)}")
-        self[name][...] = value
+        array = as_array(name, value)
+        if array.shape != self[name].shape:
+            raise ArgumentError(f"`{name}` has shape {self[name].shape}, not {array.shape}")
+        self[name][...] = array
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._arrays)

@@ -14,7 +14,7 @@ from autograd_compiler.errors import ArgumentError, Error
 from autograd_compiler.kernel import Kernel
 from autograd_compiler.runtime.arguments import as_array, as_count, fitted_shape
 from autograd_compiler.runtime.caller import Caller
-from autograd_compiler.training.compiled import Update, gradient_caller
+from autograd_compiler.training.compiled import Gradients, Update, gradient_caller
 from autograd_compiler.training.optimisers import Optimiser
 from autograd_compiler.training.parameters import STATE_PREFIX, Parameters
 from autograd_compiler.training.storage import Array, Location, load_arrays, restore, save_arrays
@@ -23,7 +23,7 @@ _NOT_MET = -1  # in a checkpoint, the first value of a size that no step has fix
 
 
 class DivergenceError(Error):
-    """The loss is NaN or infinite."""
+    """The loss is NaN or infinite, or its gradient would make a parameter so."""
 
 
 class _Step(NamedTuple):
@@ -32,6 +32,7 @@ class _Step(NamedTuple):
     frozen: frozenset[str]
     gradient: Caller
     arguments: dict[str, Any]  # the parameters, and `out`: the loss and then the gradients
+    gradients: Gradients
     update: Caller
     updates: list[tuple[tuple[Array], Array | tuple[Array, ...]]]  # `g` and `out`, a parameter each
 
@@ -81,7 +82,9 @@ class Trainer:
             raise ArgumentError(f"{twice} cannot be both data and a parameter")
         loss = float(step.gradient.call((), arguments)[0])
         if not isfinite(loss):
-            raise self._divergence(loss, batch)
+            raise self._divergence(f"the loss is {loss}", batch)
+        if not isfinite(step.gradients.sum_of_squares.call((step.gradients.flat,), {})):
+            self._rehearse(step, batch)
         update, settings = step.update.call, dict[str, Any](self.optimiser.settings)
         for gradient, settings["out"] in step.updates:
             update(gradient, settings)
@@ -119,7 +122,8 @@ class Trainer:
         epochs = steps or 1 if epochs is None else as_count("`epochs`", epochs)
         if self._rows >= length:  # an epoch over longer data was left unfinished
             self._rows = 0
-        total = epochs * len(range(0, length, batch_size)) - self._rows // batch_size
+        whole, rest = (len(range(start, length, batch_size)) for start in (0, self._rows))
+        total = (epochs - 1) * whole + rest
         total = max(0, total if steps is None else min(total, steps))
 
         sums: dict[int, list[float]] = {}  # by epoch: of losses, and of rows
@@ -172,15 +176,34 @@ class Trainer:
             for t in self.loss.program.inputs
             if t.name in self._state
         }
-        gradients = [np.empty(shapes[name], parameters.dtype) for name in trained]
+        gradients = Gradients({name: shapes[name] for name in trained}, self._dtype)
         arguments: dict[str, Any] = {n: parameters[n].reshape(shapes[n]) for n in shapes}
-        arguments["out"] = (np.empty((), parameters.dtype), *gradients)
+        arguments["out"] = (np.empty((), parameters.dtype), *gradients.arrays.values())
         updates = [
             ((gradient.reshape(-1),), self._update.arrays(parameters[name], self._state[name]))
-            for name, gradient in zip(trained, gradients, strict=True)
+            for name, gradient in gradients.arrays.items()
         ]
         gradient = gradient_caller(self.loss, trained, self._dtype, self._first_sizes)
-        return _Step(parameters.frozen, gradient, arguments, self._update.caller(), updates)
+        update = self._update.caller()
+        return _Step(parameters.frozen, gradient, arguments, gradients, update, updates)
+
+    def _rehearse(self, step: _Step, batch: Mapping[str, Any]) -> None:
+        """Updates copies, and raises if that spoils them.
+
+        The gradient alone does not tell: an optimiser that clamps it survives an infinite one,
+        while Adam's state overflows at the square of a finite 1e20.
+        """
+        faults = []
+        for name, gradient in step.gradients.arrays.items():
+            old = {"p": self.parameters[name], **self._state[name]}
+            new = {key: array.copy() for key, array in old.items()}
+            out = self._update.arrays(new["p"], {key: new[key] for key in self._state[name]})
+            step.update.call((gradient.reshape(-1),), {**self.optimiser.settings, "out": out})
+            if any((np.isfinite(old[key]) & ~np.isfinite(new[key])).any() for key in old):
+                worst = gradient.flat[np.abs(gradient).argmax()]  # a NaN wins
+                faults.append(f"the gradient of `{name}` holds {worst:g}")
+        if faults:
+            raise self._divergence(" and ".join(faults), batch)
 
     def _batches(self, length: int, batch_size: int, shuffle: bool) -> Iterator[Array]:
         """Rows, from where training stands. An epoch's order depends on its number and the seed."""
@@ -190,12 +213,12 @@ class Trainer:
             for start in range(self._rows, length, batch_size):
                 yield order[start : start + batch_size]
 
-    def _divergence(self, loss: float, batch: Mapping[str, Any]) -> DivergenceError:
+    def _divergence(self, fault: str, batch: Mapping[str, Any]) -> DivergenceError:
         inputs = {**batch, **self.parameters}
         spoilt = ", ".join(f"`{name}`" for name, a in inputs.items() if not np.isfinite(a).all())
         hint = "lower the rate, and look for a log, a square root or a division near zero"
         return DivergenceError(
-            f"the loss is {loss} at step {self.steps + 1}, so that step changed no parameter",
+            f"{fault} at step {self.steps + 1}, so that step changed no parameter",
             hint=f"NaN or infinity is already in {spoilt}" if spoilt else hint,
         )
 
