@@ -142,6 +142,17 @@ def test_tolerance_allows_rounding_but_not_a_missing_term(terms, low):
     assert golden.miss([one_by_one[:, -2]]) is not None
 
 
+def test_a_gradients_tolerance_follows_its_terms_where_they_cancel():
+    program = read_program("y<4,300>[i,j] = c<300>[j] * (x<4>[i] - x[2*(i//2)])")
+    c, dy = random.normal(size=300), random.normal(size=(4, 300))
+    c -= dy[0] * (c @ dy[0]) / (dy[0] @ dy[0])  # so that each read's own sum cancels too
+    dy[1] = 0
+    golden = Golden(program, {}, {"c": c, "x": x[:4]}, "float", {"y": dy}, ["x"])
+    one_rounding = 2.0**-24 * abs(c * dy[0]).sum()
+    assert golden.miss([golden.values[0] + [one_rounding, 0, 0, 0]]) is None
+    assert golden.miss([golden.values[0] + [abs(c * dy[0]).mean(), 0, 0, 0]]) is not None
+
+
 def test_tolerance_stays_tight_through_a_long_recurrence():
     # Bounding each step's error by its terms' sizes would give 3**400 here.
     text = "scan t { y<400>[t] = 1.9 * pad(y[t-1], 0.0) - pad(y[t-2], 0.0) + x<400>[t]; }"

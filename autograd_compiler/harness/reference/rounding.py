@@ -48,14 +48,14 @@ class Rounding:
 
     def contract(self, factors: Sequence[Array], grid: Shape, kept: Shape) -> Array:
         """The factors' product, summed along each axis of `grid` where `kept` has extent 1."""
-        summed = [axis for axis, extent in enumerate(grid) if extent != 1 and kept[axis] == 1]
+        summed = _summed_axes(grid, kept)
         if not summed and len(factors) == 1:
             return factors[0]
         total = _sum_of_products(factors, grid, summed)
         if self.samples == 1:
             return total
-        mass = _sum_of_products([np.abs(factor[:1]) for factor in factors], grid, summed)
-        return self.blur_sum(total, mass, prod(grid[axis] for axis in summed))
+        count = prod(grid[axis] for axis in summed)
+        return self.blur_sum(total, mass_of(factors, grid, kept), count)
 
     def _noise(self, shape: Shape) -> Array:
         count = prod(shape)
@@ -72,19 +72,26 @@ class Accumulator:
         self.total = np.zeros((rounding.samples, size))
         self.mass, self.count = np.zeros((2, 1, size))
 
-    def add(self, offsets: Array, terms: Array) -> None:
+    def add(self, offsets: Array, terms: Array, mass: Array) -> None:
+        """`mass` is each term's magnitude or, where it is itself a sum, its own terms' total."""
         shape = np.broadcast_shapes(offsets.shape[1:], terms.shape[1:])
         places = np.broadcast_to(offsets[0], shape).ravel()
         rows = np.broadcast_to(terms, (len(self.total), *shape)).reshape(len(self.total), -1)
         for total, row in zip(self.total, rows, strict=True):
             np.add.at(total, places, row)
         if len(self.total) > 1:
-            np.add.at(self.mass[0], places, np.abs(rows[0]))
+            np.add.at(self.mass[0], places, np.broadcast_to(mass[0], shape).ravel())
             np.add.at(self.count[0], places, 1.0)
 
     def at(self, offsets: Array | slice) -> Array:
         parts = (part[:, offsets] for part in (self.total, self.mass, self.count))
         return self.rounding.blur_sum(*parts)
+
+
+def mass_of(factors: Sequence[Array], grid: Shape, kept: Shape) -> Array:
+    """The total magnitude of the terms that `Rounding.contract` adds."""
+    magnitudes = [np.abs(factor[:1]) for factor in factors]
+    return _sum_of_products(magnitudes, grid, _summed_axes(grid, kept))
 
 
 def spread(value: Array) -> Array:
@@ -103,6 +110,10 @@ def _noise_pool() -> Array:
     """Noise that is never near zero, so that one sample is enough to show one rounding."""
     draws = np.random.default_rng(0).uniform(-0.5, 0.5, 2 * _POOL)
     return np.asarray(draws + np.copysign(0.5, draws))
+
+
+def _summed_axes(grid: Shape, kept: Shape) -> list[int]:
+    return [axis for axis, extent in enumerate(grid) if extent != 1 and kept[axis] == 1]
 
 
 def _sum_of_products(factors: Sequence[Array], grid: Shape, summed: list[int]) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_compiler.errors import ArgumentError
 from autograd_compiler.harness.reference import reductions
-from autograd_compiler.harness.reference.adjoint import pull_back
+from autograd_compiler.harness.reference.adjoint import Share, pull_back
 from autograd_compiler.harness.reference.grid import (
     BAD_INDEX,
     DIVISION_BY_ZERO,
@@ -81,7 +81,8 @@ class Run:
                 if definition.tensor in sums:
                     for grid, body, offsets in self._blocks(definition, step):
                         grid.value(body)
-                        pull_back(grid, [(body, sums[definition.tensor].at(offsets[0]))], sums)
+                        seed = sums[definition.tensor].at(offsets[0])
+                        pull_back(grid, [(body, Share(seed, np.abs(seed[:1])))], sums)
             return {t.name: self._shaped(t, sums[t].at(slice(None))) for t in inputs}
 
     def _order(self) -> list[tuple[Definition, Step]]:
@@ -104,7 +105,7 @@ class Run:
                 data[:, offsets[0]] = value[: len(data)]
             else:
                 sums = sums or Accumulator(data.shape[1], self.rounding)
-                sums.add(offsets, value)
+                sums.add(offsets, value, np.abs(value[:1]))
         if sums:
             data[:] = sums.at(slice(None))
 
