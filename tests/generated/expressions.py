@@ -6,6 +6,7 @@ from itertools import count
 
 SMALL = (1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9)
 AROUND_TILES = (7, 8, 9, 13, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65)
+REALISTIC = (64, 96, 100, 127, 128, 192, 200, 256, 257, 384, 512)
 AWKWARD_NAMES = ("double", "y0", "dA", "tA", "for", "free", "main", "size_t", "I", "NULL", "ac_exp")
 
 # {0}, {1} and {2} are operands in parentheses.
@@ -173,6 +174,9 @@ class Writer:
         if self.chance(0.65) or not all(e.text.isalnum() for e in (m, n)):
             return i, m
         subscript, size = self.pick(forms)
+        if self.chance(0.08):  # a window that data places
+            place = self.index_from_data(n, scope)
+            subscript, size = f"{a}*{place} + {b}*{i}", f"{b}*{{0}} + {a}*{{1}}"
         value = eval(size.format(m.value, n.value))
         text = size.format(m.text, n.text)
         return subscript, Extent(text, value) if "N" in text else fixed(value)
@@ -227,6 +231,11 @@ class Writer:
             return self.pick(["0", f"{extent.text} - 1"])
         if kind < 0.7 and not self.integer_data:
             return f"min(max(int(2 * {self.new_read(scope)} + 2), 0), {extent.text} - 1)"
+        return self.index_from_data(extent, scope)
+
+    def index_from_data(self, extent, scope):
+        """A read of an integer tensor whose values are less than the extent."""
+        self.nonzero.add(extent.text)
         known = [t for t in self.tensors if t.limit and t.limit.text == extent.text]
         if known and self.chance(0.7):
             ids = known[-1]
@@ -270,6 +279,12 @@ class Writer:
                 start, stop = self.pick(bands + [("0", outer)] * (op in ("sum", "prod")))
             elif op in ("sum", "prod") and self.chance(0.1):
                 start = "1"
+            elif op in ("sum", "prod") and self.chance(0.1):
+                ragged = self.pick([(True, True), (False, True), (True, False)])
+                start, stop = (
+                    self.index_from_data(extent, inner) if from_data else bound
+                    for from_data, bound in zip(ragged, (start, stop), strict=True)
+                )
             if op not in ("sum", "prod"):
                 self.nonzero.add(extent.text)
             inner[index], room = extent, room // extent.value

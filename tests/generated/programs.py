@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from math import prod
 
-from .expressions import AROUND_TILES, SMALL, Extent, Tensor, Writer, fixed, free_index
+from .expressions import AROUND_TILES, REALISTIC, SMALL, Extent, Tensor, Writer, fixed, free_index
 
 
 @dataclass
@@ -262,9 +262,10 @@ def combined(writer, factors, summed):
     return writer.pick(forms)
 
 
-def contraction(writer):
+def contraction(writer, choices=AROUND_TILES):
     roles = ["left", "right", "summed"] + [writer.pick(["left", "summed", "batch", None, None])]
-    extents = [writer.extent(AROUND_TILES if writer.chance(0.8) else SMALL) for _ in range(3)]
+    extents = [writer.extent(choices if writer.chance(0.8) else SMALL) for _ in range(2)]
+    extents.insert(writer.pick(range(3)), writer.extent(AROUND_TILES))
     scope = scope_of([*extents, writer.extent((2, 3, 4))][: 4 if roles[3] else 3])
     role = dict(zip(scope, roles, strict=False))
     sides = [[i for i in scope if role[i] != other] for other in ("right", "left")]
@@ -322,6 +323,16 @@ def convolution(writer):
     return assign(writer, scope, kept, right)
 
 
+def large_contraction(writer):
+    """Past the real caches, where the others need a target with tiny ones."""
+    return contraction(writer, REALISTIC)
+
+
+def large_rows(writer):
+    writer.new_input([writer.extent(REALISTIC), writer.extent(REALISTIC)])
+    return rows(writer)
+
+
 def long_sum(writer):
     """Few results from many terms, which is what splits a reduction."""
     scope = scope_of([writer.extent((1, 2, 3, 5)), writer.extent((1021, 2048, 4099, 9001))])
@@ -334,3 +345,4 @@ def long_sum(writer):
 SMALL_KINDS = {general: 9, pointwise: 2, rows: 1.5, reshape: 1, scatter: 2, pick_by_argument: 0.7}
 SMALL_KINDS |= {scan: 3, call: 1, take_along: 1}
 LARGE_KINDS = {contraction: 10, convolution: 10, long_sum: 2}
+LARGE_KINDS |= {large_contraction: 0.5, large_rows: 0.5}
