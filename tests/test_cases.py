@@ -76,7 +76,7 @@ def test_parameter_order(write, ins, outs, kernel, grad_to, parameters):
 
 
 def test_sizes_are_bound_and_the_rest_stay_open(write):
-    case = read_case(write(sizes={"M": 3}, ranges={"B": [0.1, 10], "dC": [1, 1]}))
+    case = read_case(write(sizes={"M": 3.0}, ranges={"B": [0.1, 10], "dC": [1, 1]}))
     assert case.program.sizes == case.forward.sizes == ("N",)
     assert case.program.outputs[0].shape[0].value == 3
     assert case.ranges == {"B": (0.1, 10.0), "dC": (1.0, 1.0)}
@@ -115,6 +115,7 @@ def test_encodings(write, encoding, newline):
         ({"name": "é"}, '"é"', "not a C identifier"),
         ({"name": "class"}, '"class"', "is taken"),
         ({"name": "expf"}, '"expf"', "is taken"),
+        ({"name": "features"}, '"features"', "is taken"),  # glibc includes <features.h>
         ({"name": "f" * 300}, f'"{"f" * 300}"', "longer than"),
         ({"name": 7}, "7", "must be a string"),
         ({"ins": "A"}, '"A"', "must be a list"),

@@ -107,6 +107,11 @@ def test_bench(run):
     assert not Path("kernels").exists()
 
 
+def test_bench_refuses_tensors_past_its_memory(run):
+    status, _, err = run("bench", case("f", sizes={"M": 10**5, "N": 10**5}))
+    assert status == 1 and "`bench` stops at 3 GiB" in err
+
+
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 def test_cxx_links_against_a_program_that_declares_it(run):
     kernel = "A<2,3>[i,j] = A[i,j] + alpha<1> * B<3,2>[j,i];"
@@ -195,6 +200,7 @@ def test_a_bad_kernel_exits_with_1(run, arguments):
         "show . -e A=1",
         "show . --dtype int",
         "show . --sizes M",
+        "show . --sizes M=1 --sizes M=2",
         "show . --grad A,",
         "show . --stage c --latex",
     ],
@@ -220,6 +226,18 @@ def test_repeated_options_add_up(run):
     assert run("show", "-e", MATMUL, "--grad", "A", "--grad", "B") == run(
         "show", "-e", MATMUL, "--grad", "A,B"
     )
+    assert "C<2,3>" in run("show", "-e", MATMUL, "--sizes", "M=2", "--sizes", "N=3")[1]
+
+
+def test_paths_never_reach_a_shell_or_the_c(run, monkeypatch):
+    odd = Path("a'\"; touch ran; $(touch ran) `touch ran` *", "\n#error escaped")
+    odd.mkdir(parents=True)
+    for variable in ("XDG_CACHE_HOME", "TMPDIR"):
+        monkeypatch.setenv(variable, str(odd.resolve()))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    path = case("f").rename(odd / "$(touch ran).json")
+    assert run("check", path, "-o", odd, "-O0")[0] == 0
+    assert (odd / "f.c").exists() and not list(Path().rglob("ran"))
 
 
 def test_a_kernel_in_place_of_a_path(run):

@@ -89,9 +89,12 @@ def tensor_names(key: str, value: Value) -> dict[str, Value]:
 def sizes(value: Value | None, known: Collection[str]) -> dict[str, int]:
     result: dict[str, int] = {}
     for name, item in _table("sizes", value, known, "size").items():
-        if type(item.data) is not int or not 0 <= item.data < 2**63:
+        size = item.data
+        if type(size) is float and size.is_integer() and size < 2**53:  # as in 128.0 or 1e6
+            size = int(size)
+        if type(size) is not int or not 0 <= size < 2**63:
             raise item.error(f"the size {quoted(name)} must be a whole number, from 0 to 2^63 - 1")
-        result[name] = item.data
+        result[name] = size
     return result
 
 

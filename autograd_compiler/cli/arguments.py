@@ -112,7 +112,9 @@ def _add_show_arguments(show: ArgumentParser) -> None:
     derivative.add_argument("--jvp", **names, help="use forward mode instead")
     show.add_argument("--outputs", **names, help="with -e: the outputs")
     show.add_argument("--dtype", choices=ELEMENT_BYTES, help="with -e: the data type")
-    show.add_argument("--sizes", type=_sizes, default={}, metavar="M=8,N=4", help="bind sizes")
+    show.add_argument(
+        "--sizes", type=_sizes, action="extend", default=[], metavar="M=8,N=4", help="bind sizes"
+    )
     show.add_argument(
         "--stage",
         choices=(*STAGES, "all"),
@@ -123,6 +125,10 @@ def _add_show_arguments(show: ArgumentParser) -> None:
 
 
 def _check_show_arguments(show: ArgumentParser, arguments: Namespace) -> None:
+    pairs, arguments.sizes = arguments.sizes, dict(arguments.sizes)
+    for name, value in pairs:
+        if arguments.sizes[name] != value:
+            show.error(f"--sizes gives {name} as both {value} and {arguments.sizes[name]}")
     if arguments.path and (arguments.outputs or arguments.dtype):
         show.error("--outputs and --dtype go with -e; a case file has its own")
     if arguments.latex and arguments.stage in ("schedule", "c", "header", "all"):
@@ -145,11 +151,11 @@ def _names(text: str) -> tuple[str, ...]:
     return names
 
 
-def _sizes(text: str) -> dict[str, int]:
+def _sizes(text: str) -> list[tuple[str, int]]:
     pairs = [item.partition("=") for item in text.split(",")]
     if not all(name.strip() and number.strip().isdecimal() for name, _, number in pairs):
         raise ArgumentTypeError(f"{text!r} is not a list of sizes, such as M=8,N=4")
-    return {name.strip(): int(number) for name, _, number in pairs}
+    return [(name.strip(), int(number)) for name, _, number in pairs]
 
 
 def _version() -> str:
