@@ -2,8 +2,10 @@
 
 import errno
 import os
+import platform
 import shlex
 import stat
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 from python_process import output_of, run_python, start_python
 
 import autograd_compiler as ac
+from autograd_compiler import target
 from autograd_compiler.runtime import cache
 from autograd_compiler.runtime.toolchain import open_library, shared_library
 
@@ -97,6 +100,40 @@ def test_the_key_covers_the_target_tuning_and_type(folder):
         assert libraries() == before + 1
 
 
+def test_the_key_covers_the_cpu(folder, monkeypatch):
+    """Machines may share a home folder, and `native` code has no fallback for a lesser one."""
+
+    def compiles():
+        before = len(entries(folder))
+        assert ac.kernel("y = x + 1")(1.0) == 2
+        return len(entries(folder)) > before
+
+    assert compiles() and not compiles()
+    other = replace(target.TARGETS["generic"], l1_bytes=1024)
+    monkeypatch.setattr(target, "_native", lambda: other)
+    assert compiles() and not compiles()
+    monkeypatch.setattr(platform, "machine", lambda: "another")
+    assert compiles()
+
+
+def test_the_version_is_that_of_the_packages_files(tmp_path, monkeypatch):
+    source = tmp_path / "package" / "emit" / "vectors.c"
+    source.parent.mkdir(parents=True)
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "package" / "runtime" / "cache.py"))
+    checksums = []
+    for text in ("old", "new", "old"):
+        source.write_text(text)
+        checksums.append(cache._package_checksum.__wrapped__())
+    assert checksums[0] == checksums[2] != checksums[1]
+
+
+def test_a_folder_of_another_user_is_not_trusted(folder, monkeypatch):
+    assert cache.store("a", b"code")
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    with pytest.warns(UserWarning, match="other users can write"):
+        assert cache.fetch("a") is None and not cache.store("b", b"code")
+
+
 def test_the_cache_is_private(folder):
     answer()
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
@@ -119,6 +156,25 @@ def test_a_damaged_entry_is_made_again(folder, damage):
 def test_a_cache_that_cannot_be_written_only_costs_time(folder, monkeypatch):
     folder.parent.write_text("a file, so not even root can make a folder in it")
     assert ac.kernel("y = x + 5", tuned=False)(1) == 6
+
+
+def test_a_read_only_cache_still_serves_what_it_holds(folder, compiler, monkeypatch):
+    """Permissions would not stop root, so each call that writes there is made to fail."""
+
+    def refusing(real):
+        def call(path, *arguments, **options):
+            if Path(path).is_relative_to(folder):
+                raise OSError(errno.EROFS, "Read-only file system")
+            return real(path, *arguments, **options)
+
+        return call
+
+    answer()
+    before = entries(folder)
+    for owner, name in ((os, "utime"), (os, "mkdir"), (Path, "unlink"), (Path, "write_bytes")):
+        monkeypatch.setattr(owner, name, refusing(getattr(owner, name)))
+    assert (answer(), len(compiler.runs)) == (7, 1)
+    assert answer(SEVEN.replace("7", "8")) == 8 and entries(folder) == before
 
 
 def test_a_full_disk_leaves_nothing_behind(folder, monkeypatch):

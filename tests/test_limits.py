@@ -1,5 +1,7 @@
 """Past a limit the answer is a LimitError. Below it nothing recurses too deeply."""
 
+import json
+
 import numpy as np
 import pytest
 from python_process import run_python
@@ -59,6 +61,22 @@ def test_past_a_limit(limit):
     with pytest.raises(LimitError, match=limit.partition(":")[0]) as raised:
         read_program(PAST[limit])
     assert len(str(raised.value)) < 10_000
+
+
+def test_every_refusal_fits_in_4_gb(tmp_path):
+    """The cap on processor time only ends a run that would never finish."""
+    (tmp_path / "texts").write_text(json.dumps(list(PAST.values())))
+    script = f"""
+        import json, resource
+        resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
+        resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
+        for text in json.load(open({str(tmp_path / "texts")!r})):
+            try:
+                ac.kernel(text)
+            except ac.LimitError:
+                print("refused")
+    """
+    assert run_python(script, OPENBLAS_NUM_THREADS=1).split() == ["refused"] * len(PAST)
 
 
 def test_the_size_of_a_tensor_is_checked_once_it_is_known():

@@ -101,6 +101,9 @@ def test_a_tensor_of_more_than_2_to_the_31_elements():
         text = "Y<40>[i] = X<M,N>[M-1, N-40+i] + X[M-40+i, N-1] + X[ids[i], N-1]"
         got = ac.kernel(text, tuned=tuned)(X, np.full(40, rows - 2))
         np.testing.assert_array_equal(got, 2 * np.arange(40) + 38)
+    # Loops that stride past 2**31 elements, and one that counts that far.
+    assert ac.kernel("y = sum[i, j in N-40:N](X<M,N>[i,j])")(X) == 2 * sum(range(40)) - 39
+    assert ac.kernel("y = X[i]")(X.reshape(-1)) == 2 * sum(range(40)) - 39
 
 
 def test_bad_data_is_an_error_code_and_not_a_signal():

@@ -1,5 +1,6 @@
 """Threads, forks and memory."""
 
+import pickle
 import resource
 import sys
 import threading
@@ -112,6 +113,19 @@ def test_a_hundred_thousand_calls_leak_nothing(fill):
     assert resident_bytes() - memory < MIB
 
 
+def test_calls_that_fail_or_overlap_give_their_memory_back():
+    """Kept memory is all that was ever taken only if none of it is still held."""
+    k = handwritten("if (X[0]) return 3; memset(Y, 0, 8 * N);", workspace="8 * N")
+    good, bad = np.zeros(1 << 17), np.ones(1 << 17)
+    ac.release_memory()
+    for _ in range(20):
+        for out in (None, bad):
+            with pytest.raises(ac.ArgumentError, match="divided by zero"):
+                k(bad, out=out)
+        k(good, out=good)
+    assert 2 * good.nbytes <= ac.release_memory() < 3 * good.nbytes
+
+
 def test_results_and_workspaces_are_aligned(fill):
     for n in (1, 3, 100, 5_000, 300_000):
         results = [fill(np.zeros(n)) for _ in range(5)]
@@ -178,7 +192,22 @@ def test_a_workspace_that_cannot_be_had_is_an_error():
         handwritten("", workspace="(size_t)1 << 60")(np.zeros(1))
 
 
-def test_the_floating_point_mode_is_left_alone():
-    tiny = np.full(1 << 18, 5e-324)
-    assert ac.kernel("Y[i] = X[i] + X[i]")(tiny).view(np.int64).min() == 2
-    assert (tiny + tiny).view(np.int64).min() == 2
+@linux_only
+def test_a_rounding_mode_of_the_callers_is_left_alone():
+    """From before the first library is loaded, since loading one can set the mode too."""
+    script = """
+        import ctypes, platform
+        libm = ctypes.CDLL("libm.so.6")
+        upward = {"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()]
+        k, one = ac.kernel("Y[i] = exp(X[i]) + floor(X[i])"), np.float32(1)
+        libm.fesetround(upward)
+        k(np.zeros(1 << 18, np.float32))
+        print(libm.fegetround() == upward, one + np.float32(1e-30) > one)
+    """
+    assert run_python(script) == "True True"
+
+
+def test_a_pickled_kernel_runs_in_another_process():
+    gradient = ac.kernel("y = x * x", tuned=False).grad("x")
+    assert gradient(1) == 2
+    assert run_python(f"import pickle; print(pickle.loads({pickle.dumps(gradient)})(3))") == "6.0"
