@@ -21,6 +21,7 @@ from autograd_compiler.ir.mutator import index_names, substitute
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement, fresh_name
 from autograd_compiler.passes.build import Names, define_total
 from autograd_compiler.passes.dataflow import finish, readers_of
+from autograd_compiler.passes.derivatives.branches import after_steep_slopes, where_any_counts
 from autograd_compiler.passes.derivatives.linear import (
     MOST_TERMS,
     Change,
@@ -58,7 +59,7 @@ def gradient(
 
     program, forms = outline(program, chosen, names)
     forward = [part for whole in program.statements for part in _recurrence_apart(whole, forms)]
-    backward = _Backward(active_tensors(program, chosen), forms, names, dict(seeds))
+    backward = _Backward(program, chosen, forms, names, dict(seeds))
     for statement in reversed(forward):
         backward.visit(statement)
     for tensor, result in zip(chosen, results, strict=True):
@@ -84,9 +85,15 @@ class _Share:
 
 class _Backward:
     def __init__(
-        self, active: set[Tensor], forms: Forms, names: Names, seeds: dict[Tensor, Tensor]
+        self,
+        program: Program,
+        wrt: list[Tensor],
+        forms: Forms,
+        names: Names,
+        seeds: dict[Tensor, Tensor],
     ) -> None:
-        self.active, self.forms, self.names, self.seeds = active, forms, names, seeds
+        self.active, self.steep = active_tensors(program, wrt), after_steep_slopes(program)
+        self.forms, self.names, self.seeds = forms, names, seeds
         self.shares: dict[Tensor, list[_Share]] = {}
         self.statements: list[Statement] = []
 
@@ -100,18 +107,25 @@ class _Backward:
             if _are_sparse(terms, dict(zip(indices, definition.tensor.shape, strict=True))):
                 self._hand_down(definition, *(_at(definition, indices, term) for term in terms))
             else:
-                self._hand_down(definition, self._stored(definition, indices, terms))
+                counts = self._where_used(definition, indices, terms)
+                seed = guarded([counts], self._stored(definition, indices, terms))
+                self._hand_down(definition, seed)
 
     def _visit_scan(self, scan: Scan, definitions: list[Definition]) -> None:
         gradients = {d: self._gradient_tensor(d.tensor) for d in definitions}
         from_outside = {d: self._terms(d) for d in definitions}
+        states, from_below = _states(scan), dict[Definition, list[Expr]]()
         for d, terms in from_outside.items():
+            counts: Expr = ex.TRUE
+            if d.tensor not in states:  # so all its readers have been visited
+                from_below[d] = self._terms(d)
+                counts = self._where_used(d, d.indices, terms + from_below[d])
             if any(contains(term, Reduce) for term in terms):
                 from_outside[d] = [self._stored(d, d.indices, terms)]
-            self._hand_down(d, gradients[d][d.element.subscripts])
+            self._hand_down(d, guarded([counts], gradients[d][d.element.subscripts]))
         block: list[Definition] = []
         for d in definitions:
-            terms = from_outside[d] + self._terms(d)
+            terms = from_outside[d] + from_below.get(d, []) + self._terms(d)
             block += define_total(gradients[d], d.indices, terms, self.names)
         self.statements.append(Scan(scan.index, scan.extent, not scan.reverse, tuple(block)))
 
@@ -137,6 +151,16 @@ class _Backward:
         indices = _index_names(tensor, shares, self.names.bare, index_names(*terms))
         return indices, _named(terms, indices)
 
+    def _where_used(
+        self, definition: Definition, indices: tuple[str, ...], terms: list[Expr]
+    ) -> Expr:
+        """The guard that the gradient of the definition's element must keep once it is stored."""
+        if definition.tensor not in self.steep:
+            return ex.TRUE
+        stored, condition = where_any_counts(definition.tensor, indices, terms, self.names)
+        self.statements += stored
+        return _at(definition, indices, condition)
+
     def _stored(self, definition: Definition, indices: tuple[str, ...], terms: list[Expr]) -> Expr:
         """The total of the terms, as the gradient of the definition's element."""
         value = total(terms)
@@ -160,6 +184,17 @@ class _Backward:
 def _at(definition: Definition, indices: tuple[str, ...], value: Expr) -> Expr:
     """A value that is written with `indices`, in terms of the definition's own."""
     return substitute(value, dict(zip(indices, definition.element.subscripts, strict=True)))
+
+
+def _states(scan: Scan) -> set[Tensor]:
+    """The scan's tensors that are read by their own definitions, or by one above."""
+    read: set[Tensor] = set()
+    states = set()
+    for definition in scan.definitions:
+        read |= tensors_read(definition.body)
+        if definition.tensor in read:
+            states.add(definition.tensor)
+    return states
 
 
 def _are_sparse(terms: list[Expr], extents: dict[str, Index]) -> bool:

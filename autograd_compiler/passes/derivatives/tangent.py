@@ -10,6 +10,7 @@ from autograd_compiler.ir.expr import NOUGHT, Expr, Read, Reduce, Tensor
 from autograd_compiler.ir.program import Definition, Program, Scan
 from autograd_compiler.passes.build import Names, define_total, expand_definitions
 from autograd_compiler.passes.dataflow import finish
+from autograd_compiler.passes.derivatives.branches import before_steep_slopes, where_any_counts
 from autograd_compiler.passes.derivatives.linear import (
     Change,
     active_tensors,
@@ -22,6 +23,7 @@ from autograd_compiler.passes.derivatives.linear import (
 from autograd_compiler.passes.derivatives.outline import outline
 from autograd_compiler.passes.guards import guarded
 from autograd_compiler.passes.solver.solve import solve_definition
+from autograd_compiler.passes.terms import element_at
 
 
 def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -> Program:
@@ -46,6 +48,10 @@ def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -
         if tensor in active and tensor not in tangents:
             tangents[tensor] = results.get(tensor) or names.like(tensor, "t" + tensor.name)
 
+    exposed = before_steep_slopes(program)
+    guarded_somewhere = set[Tensor]().union(*exposed.values())
+    moves: dict[Tensor, Definition] = {}  # as its body, the guard of the tensor's tangent
+
     def with_tangent(definition: Definition, scan: Scan | None) -> list[Definition]:
         tensor, indices = definition.tensor, definition.indices
         if tensor not in active:
@@ -55,9 +61,13 @@ def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -
                 else [definition]
             )
         body = forms.get(tensor, definition.body)
-        change = _change(body, definition.element, set(indices), tangents)
+        kept = {operand: moves[operand] for operand in exposed[tensor] if operand in moves}
+        change = _change(body, definition.element, set(indices), tangents, kept)
         terms = [guarded(*term) for term in change.terms()]
         parts = define_total(tangents[tensor], indices, terms, names)
+        if tensor in guarded_somewhere:
+            stored, condition = where_any_counts(tensor, indices, terms, names)
+            parts, moves[tensor] = parts + stored, definition.replace(body=condition)
         return [definition, *(d for part in parts for d in solve_definition(part, names))]
 
     derived = replace(
@@ -69,8 +79,14 @@ def tangent(program: Program, wrt: Sequence[str], *, with_value: bool = False) -
     return finish(derived, names)
 
 
-def _change(root: Expr, result: Expr, outer: set[str], tangents: Mapping[Tensor, Tensor]) -> Change:
-    """The tangent of `root`, whose value is `result`."""
+def _change(
+    root: Expr,
+    result: Expr,
+    outer: set[str],
+    tangents: Mapping[Tensor, Tensor],
+    moves: Mapping[Tensor, Definition],
+) -> Change:
+    """The tangent of `root`, whose value is `result`. `moves` has the guards of some tangents."""
     varying = varying_nodes(root, tangents)
     changes: dict[Expr, Change] = {}
     for node in reversed(one_scope(root)):
@@ -78,11 +94,12 @@ def _change(root: Expr, result: Expr, outer: set[str], tangents: Mapping[Tensor,
         if node not in varying:
             continue
         if isinstance(node, Read):
-            change.add(tangents[node.tensor][node.subscripts])
+            moving = element_at(moves[node.tensor], node) if node.tensor in moves else ex.TRUE
+            change.add(tangents[node.tensor][node.subscripts], (moving,))
         elif isinstance(node, Reduce):
             summed, weight = as_weighted_sum(node, outer)
             inside = outer | {axis.name for axis in summed.axes}
-            for guards, value in _change(summed.body, summed.body, inside, tangents).terms():
+            for guards, value in _change(summed.body, summed.body, inside, tangents, moves).terms():
                 change.add(
                     summed.replace(body=guarded(guards, value * weight if weight else value))
                 )

@@ -80,6 +80,23 @@ class Facts:
                 return True
         return self.least(value) >= TINY
 
+    def is_positive(self, value: Expr) -> bool:
+        total = self._opened(value)
+        if isinstance(total, Reduce) and total.op == "sum" and self._has_unit_term(total):
+            return True
+        return self.least(value) > 0
+
+    def is_shifted(self, exponent: Expr) -> bool:
+        """Whether a maximum has been subtracted, as it is to keep `exp` from overflowing."""
+        match self._opened(exponent):
+            case Apply("-", (_, shift)):
+                match self._opened(shift):
+                    case Apply("select", (_, peak, Const())):  # the maximum, where it is finite
+                        return _is_maximum(self._opened(peak))
+                    case peak:
+                        return _is_maximum(peak)
+        return False
+
     def _has_unit_term(self, total: Reduce) -> bool:
         """Whether the terms are `exp(x - m)`, where `m` is the greatest `x`: one of them is 1."""
         match self._opened(total.body):
@@ -98,6 +115,10 @@ class Facts:
                 case Apply("stop_gradient", (inner,)):
                     value = inner
         return value
+
+
+def _is_maximum(value: Expr) -> bool:
+    return isinstance(value, Reduce | Apply) and value.op in ("max", "logsumexp")
 
 
 def _is_peak(peak: Expr, term: Expr, total: Reduce) -> bool:
