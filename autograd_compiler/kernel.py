@@ -61,6 +61,9 @@ class Kernel:
     """Call it with NumPy arrays, PyTorch tensors or JAX arrays. It compiles when first called."""
 
     def __init__(self, program: Program, *, target: str = "native", tuned: bool = True) -> None:
+        if not isinstance(program, Program):
+            message = f"a Kernel is made from a parsed program, not from {type(program).__name__}"
+            raise ArgumentError(message, hint="to read a kernel's text, call ac.kernel(text)")
         self._adopt(Variants(program, Settings(target, tuned)), frozenset(), derived=False)
 
     def _adopt(self, variants: Variants, optional: frozenset[str], derived: bool) -> None:

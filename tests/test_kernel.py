@@ -149,6 +149,7 @@ def test_a_deep_program_pickles():
         (lambda k: k.bind(Q=1), "no size `Q`"),
         (lambda k: ac.kernel(MATMUL, target="avx3"), "no target `avx3`"),
         (lambda k: ac.kernel(b"y = x"), "must be a str"),
+        (lambda k: ac.Kernel("y = x"), r"ac\.kernel\(text\)"),
     ],
 )
 def test_misuse_is_named(k, misuse, said):

@@ -322,6 +322,12 @@ def step_with_all_frozen(trainer):
         (lambda t: training.normal((3, 4)), "an integer, not tuple"),
         (lambda t: training.sgd("0.1"), "but is '0.1'"),
         (lambda t: Parameters({"w": training.normal}), "must be an integer"),
+        (lambda t: Parameters([1.0]), "by name, not as list"),
+        (lambda t: Parameters({0: 1.0}), "cannot name a parameter"),
+        (
+            lambda t: tied_trainer(training.Optimiser("p[i] = p[i] - rate * g[i]", {})),
+            "(?s)`rate`.*in settings",
+        ),
     ],
 )
 def test_misuse_is_named(misuse, words):

@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from autograd_compiler.errors import ArgumentError
+from autograd_compiler.errors import ArgumentError, ProgramError
 from autograd_compiler.kernel import Kernel, kernel
 from autograd_compiler.options import Options
 from autograd_compiler.runtime.arguments import DTYPES
@@ -76,7 +76,13 @@ class Update:
             raise ArgumentError("an optimiser must read `p[i]` and `g[i]`, and assign `p[i]` last")
         self._given = ("g", *(name for name in names if name in optimiser.settings))
         self._updated = ("p", *(name for name in names if name not in ("p", *self._given)))
-        self._kernel, self._dtype = kernel(optimiser.text, outputs=self._updated), dtype
+        try:
+            self._kernel, self._dtype = kernel(optimiser.text, outputs=self._updated), dtype
+        except ProgramError as error:
+            error.hint = (
+                "an optimiser assigns `p[i]` and its state; put any other input in settings"
+            )
+            raise
 
     def new_state(self, parameter: Array) -> dict[str, Array]:
         return {

@@ -31,13 +31,16 @@ class Parameters(Mapping[str, Array]):
         seed: int = 0,
         dtype: DTypeLike = np.float32,
     ) -> None:
+        if not isinstance(initial, Mapping):
+            message = f"parameters come by name, not as {type(initial).__name__}"
+            raise ArgumentError(message, hint='pass a dict, such as {"w": array}')
         self.dtype = np.dtype(dtype)
         if self.dtype not in (np.float32, np.float64):
             raise ArgumentError(f"parameters are float32 or float64, not {self.dtype}")
         self.frozen: frozenset[str] = frozenset()
         self._arrays: dict[str, Array] = {}
         for name, value in initial.items():
-            if not name.isidentifier():
+            if not (isinstance(name, str) and name.isidentifier()):
                 raise ArgumentError(f"{name!r} cannot name a tensor, so it cannot name a parameter")
             if callable(value):
                 value = value(np.random.default_rng([as_count("`seed`", seed), *name.encode()]))
