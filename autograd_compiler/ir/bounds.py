@@ -81,8 +81,9 @@ def _atom_bound(atom: Atom, ranges: Ranges, name: str, upper: bool) -> Index | N
             parts = [
                 _atom_bound(f, ranges, name, upper) if name in f.free else f.alone for f in factors
             ]
-            if all(parts):
-                return ix.product(part for part in parts if part)
+            if all(parts):  # two loose lower bounds of -5 must not make one of 25
+                sure = upper or all(nonnegative(part, ranges) for part in parts if part)
+                return ix.product(part for part in parts if part) if sure else ix.ZERO
     return None
 
 
