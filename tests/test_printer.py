@@ -102,6 +102,36 @@ def test_shared_and_deep_parts_get_statements_of_their_own():
     assert read_back((X,), (Y,), definition) == [(x * 2**40 + x).tolist()]
 
 
+def iterated(step, count, statement):
+    return read_program(f"def f(x) -> y {{ y = x; {f'y = {step};' * count} }} {statement}")
+
+
+@pytest.mark.parametrize("step", ["cos(y*y)", "select(y > 0.7, y*y, y + 0.25)"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "Y = sum[k](f(X[k]))",
+        "Y[i] = max[k in 0:3](select(k > i, f(X[k-1]), -f(X[i])))",
+        "Y<3>[i] = (i > 0 && f(X[i-1]) > 0.5) + (i == 0 || f(X[i-1]) < 0.9)",
+        "scan t { H[t] = X[t] + select(t == 0, 1, f(H[t-1])); }",
+    ],
+)
+@with_room
+def test_shared_parts_take_their_guards_and_indices_along(step, statement):
+    program = iterated(step, 30, statement)
+    text = print_program(program)
+    assert len(text) < 10_000
+    ours, theirs = (evaluate(form, {"X": x / 5}) for form in (program, read_program(text)))
+    np.testing.assert_allclose(*ours.values(), *theirs.values(), rtol=1e-12)
+
+
+@with_room
+def test_what_cannot_be_shortened_is_left_out():
+    program = iterated("y*y", 40, "Y[i] = X[i] + sum[j in 0:i](f(X[j]))")
+    assert print_statement(program.statements[0]) == "Y[i] = ...;"
+    assert "Y[i] = ...;" in print_program(program) and "..." in latex_program(program)
+
+
 def test_latex():
     text = "scan t { H[t] = alpha * pad(H[t-1], 0) + sqrt(W_x[t,k]**2 * X[k//2]) * b[k] / 1e-9; }"
     assert latex_program(read_program(text)).splitlines() == [

@@ -1,7 +1,8 @@
 """Programs as text that a person would write, and that parses back to the same numbers.
 
 A program prints in `def` form. Whatever the reader would infer rightly is left out: a shape, a
-range, a `sum`. `notation` makes those choices; this file spells them.
+range, a `sum`. `notation` makes those choices; this file spells them. Text that `shortening` cannot
+bring below the limit on a kernel's length prints as `...`.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import math
 from collections.abc import Container, Iterable, Sequence
 from enum import IntEnum
 
+from autograd_compiler import limits
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir import notation
@@ -17,10 +19,11 @@ from autograd_compiler.ir.expr import Axis, Expr, Tensor
 from autograd_compiler.ir.index import Atom, Index
 from autograd_compiler.ir.points import sizes_in
 from autograd_compiler.ir.program import Definition, Program, Scan, Statement
-from autograd_compiler.ir.shortening import shortened
+from autograd_compiler.ir.shortening import UNREADABLE, Measures, shortened
 
 _WIDTH = 100
 _INDENT = "    "
+_UNPARSABLE = limits.SOURCE_CHARACTERS // 2  # operations, each with a sign and an operand
 
 
 class Level(IntEnum):
@@ -69,11 +72,12 @@ def print_program(program: Program) -> str:
 
 
 def print_statement(statement: Statement) -> str:
-    return "\n".join(Printer().statement(statement, ()))
+    """For a comment or a message, so a very long right side is left out."""
+    return "\n".join(Printer(longest=UNREADABLE).statement(statement, ()))
 
 
 def print_expr(value: Expr) -> str:
-    return Printer().expr(value)
+    return Printer(longest=UNREADABLE).expr(value)
 
 
 def print_index(index: Index) -> str:
@@ -87,8 +91,11 @@ def print_shape(shape: Iterable[Index]) -> str:
 class Printer:
     """`latex` subclasses this, so each kind of text is spelt by a method of its own."""
 
-    def __init__(self, reserved: Container[str] = notation.CONSTANTS) -> None:
+    def __init__(
+        self, reserved: Container[str] = notation.CONSTANTS, longest: int = _UNPARSABLE
+    ) -> None:
         self.reserved = reserved  # a scalar tensor with one of these names needs `<>`
+        self.longest, self.measures = longest, Measures()
         self.texts: dict[Expr, Text] = {}
 
     def parameter(self, tensor: Tensor, needs_shape: bool) -> str:
@@ -112,12 +119,19 @@ class Printer:
         left = self.expr(node.element)
         if with_shape:
             left = f"{node.tensor.name}{print_shape(node.tensor.shape)}[{','.join(node.indices)}]"
+        if self.is_too_long(node.body):
+            return f"{left} = {self.expr(node.body)};"
         right = self.expr(notation.with_implicit_sums(node))
         if node.tensor.integer != notation.reads_as_integer(node.body):
             right = f"int({right})" if node.tensor.integer else f"1.0*({right})"
         return f"{left} = {right};"
 
+    def is_too_long(self, node: Expr) -> bool:
+        return self.measures[node][0] > self.longest
+
     def expr(self, node: Expr, least: int = Level.OR) -> str:
+        if self.is_too_long(node):
+            return "..."
         if node not in self.texts:
             self.texts[node] = self.expr_text(node)
         return self.bound_at(self.texts[node], least)
