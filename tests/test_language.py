@@ -119,6 +119,9 @@ MEANINGS = {
     "T[i] = x[i]; T[i] = T[i+1] - T[i]": np.diff(x),
     "T[i] = x[i]; T[i] = pad(T[i-1], 0.0)": np.r_[0, x[:-1]],
     "x[i] = 2 * x[i]; x[i] = x[i] + 1": 2 * x + 1,
+    "k = sum[i](w[i]); Y[i] = A[i,k] * x[k] / k<>": A @ x / w.sum(),
+    "Y<N+1>[N] = x<N>[N-1]": np.r_[np.zeros(6), x[-1]],
+    "m = argmax[k](x<N>[k]); Y<N>[m<>] = 1": np.eye(6)[x.argmax()],
     # Definitions
     DOUBLE + "Y = double(x)": 2 * x,
     DOUBLE + "x = double(x); Y = double(double(x))": 8 * x,
@@ -144,6 +147,11 @@ MEANINGS = {
     "def relu(X) -> Y { Y[i] = relu(X[i]) + 1; } Y = relu(x)": np.maximum(x, 0) + 1,
     "def dense(X) -> Y { Y[i] = -X[i]; } Y = dense(x)": -x,
     "def f(H) -> Y { Y[i] = H[i]; } H[i] = x<H>[i] * H; Y = f(H)": 6 * x,
+    DOUBLE + "pi[i] = x[i] + pi; Y = double(pi) + pi": 3 * (x + np.pi),
+    DOUBLE + "def total(X) -> y { y = X[i]; } Y = total(w) * double(x)": w.sum() * 2 * x,
+    "def f(X) -> y { y = X[k]; } Y[n] = f(A[n]) * sum[n](w[n] * f(x))": (
+        A.sum(1) * w.sum() * x.sum()
+    ),
     # Recurrences
     "scan t { H[t,d] = 0.5 * pad(H[t-1,d], 0.0) + A[t,d]; }": decayed(A, 0.5),
     "scan t reverse { H[d,t] = pad(H[d,t+1], 0.0) + A[d,t]; }": A[:, ::-1].cumsum(1)[:, ::-1],

@@ -1,7 +1,7 @@
 """From text to the IR.
 
     tokens, parse    text to a `tree`
-    resolve          a tree to `terms`: what each name is, with implicit sums made explicit
+    resolve, roles   a tree to `terms`: what each name is, with implicit sums made explicit
     ranges           the range of each index and the shape of each tensor, by solving `unknowns`
     build            terms to definitions, with a `proof` for each read and each call expanded
     sizes            sizes that were left open, once they are known

@@ -19,7 +19,7 @@ from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.ir.program import Definition, Requirement, fresh_name
 from autograd_compiler.limits import SCATTERED_TOTAL
-from autograd_compiler.syntax import integers, needs
+from autograd_compiler.syntax import integers, needs, roles
 from autograd_compiler.syntax.formulas import formula_at
 from autograd_compiler.syntax.needs import Need
 from autograd_compiler.syntax.proof import Place, confine
@@ -30,6 +30,7 @@ from autograd_compiler.syntax.terms import (
     Fold,
     Formula,
     Loop,
+    NamedSize,
     Operation,
     Real,
     Term,
@@ -110,6 +111,7 @@ class Builder:
     shop: Workshop
     place: Place = Place({})
     names: Mapping[Loop, str] = field(default_factory=dict)
+    scattered: tuple[tuple[Term, Expr], ...] = ()  # a subscript on the left, and that it fits
 
     def given(self, condition: Expr) -> Builder:
         return replace(self, place=self.place.given(condition))
@@ -125,7 +127,8 @@ class Builder:
                 if not nonnegative(stop - start, inner.place.ranges):
                     stop = ix.maximum(start, stop)
             axis = Axis(fresh_name(loop.name, inner.place.ranges), start, stop)
-            inner = Builder(self.shop, inner.place.inside(axis), {**inner.names, loop: axis.name})
+            names = {**inner.names, loop: axis.name}
+            inner = replace(inner, place=inner.place.inside(axis), names=names)
         return inner
 
     def axes(self, loops: Iterable[Loop]) -> tuple[Axis, ...]:
@@ -134,8 +137,13 @@ class Builder:
     def definitions(self, step: Assign) -> list[Definition]:
         """`Y[f(j)] = x` becomes `Y[z] = sum[j](select(f(j) == z, x, 0))`."""
         inner, tensor = self.inside(step.loops), self.shop.tensors[step.target.variable]
-        body = inner.typed(step.value, tensor.integer)
         bare = {axis: loop for loop, axis in bare_axes(step.target.args).items()}
+        scattered = tuple(
+            (term, ex.all_of(ex.within(inner.index(term), 0, tensor.shape[axis])))
+            for axis, term in enumerate(step.target.args)
+            if axis not in bare
+        )
+        body = replace(inner, scattered=scattered).typed(step.value, tensor.integer)
         indices: list[str] = []
         matches = []
         for axis in range(len(tensor.shape)):
@@ -284,8 +292,25 @@ class Builder:
             if (subscript.value or 0) < 0:
                 hint = f"count from the end with a size, as in `{name}<N>[N{subscript.value}]`"
             message = f"`{source}` {verb} outside axis {axis} of `{name}`"
-            self.shop.require(Need(condition, message, term.span, (), hint, escape))
+            need = Need(condition, message, term.span, (), hint, escape)
+            if condition is ex.FALSE and isinstance(term, NamedSize):
+                raise roles.blame_size(needs.failure(need, ProgramError), term)
+            self.shop.require(need)
+            self.check_fits_with_writes(subscript, extent, need)
         return subscript
+
+    def check_fits_with_writes(self, subscript: Index, extent: Index, need: Need) -> None:
+        """In `Y<N>[M] = X<M>[N-1]`, the write needs `M < N` and the read needs `N <= M`."""
+        if not self.scattered:
+            return
+        place = self.place.given(ex.all_of(fits for _, fits in self.scattered))
+        for condition, escape in confine(subscript, extent, place) or ():
+            if condition is ex.FALSE:
+                terms = [term for term, _ in self.scattered]
+                notes = tuple((term.span, ("whenever this is in range",)) for term in terms)
+                error = needs.failure(replace(need, notes=notes, escape=escape), ProgramError)
+                size = next((term for term in terms if isinstance(term, NamedSize)), None)
+                raise roles.blame_size(error, size) if size else error
 
     def read(self, element: Element, subscripts: list[Index]) -> Expr:
         steps = self.shop.steps

@@ -10,7 +10,7 @@ from autograd_compiler.errors import Error, ProgramError
 from autograd_compiler.ir import index as ix
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.program import Program
-from autograd_compiler.syntax import integers, tree
+from autograd_compiler.syntax import integers, roles, tree
 from autograd_compiler.syntax.assemble import assemble, find_inputs, find_outputs
 from autograd_compiler.syntax.formulas import count_operations
 from autograd_compiler.syntax.functions import FUNCTIONS
@@ -77,6 +77,7 @@ class _Frame:
             limits.check(operations, limits.CALLED_OPERATIONS, "operations in calls", item.span)
         scope.unknowns.retry()
         results = find_outputs(scope, outputs)
+        roles.check_hidden_are_used(scope, results)
         inputs = find_inputs(scope, order or (), is_called=bool(self.callers))
         integers.spread_integers(blocks)
         return assemble(scope, blocks, inputs, results, self.integer_data)

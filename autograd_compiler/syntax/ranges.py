@@ -16,7 +16,7 @@ from autograd_compiler.ir.bounds import ranges_of
 from autograd_compiler.ir.index import Index
 from autograd_compiler.ir.mutator import BindSizes
 from autograd_compiler.ir.points import sizes_in
-from autograd_compiler.syntax import fitting, integers
+from autograd_compiler.syntax import fitting, integers, roles
 from autograd_compiler.syntax.needs import Need
 from autograd_compiler.syntax.scope import Scope
 from autograd_compiler.syntax.terms import (
@@ -27,6 +27,7 @@ from autograd_compiler.syntax.terms import (
     Fold,
     Invoke,
     Loop,
+    NamedSize,
     Operation,
     Term,
     Variable,
@@ -142,7 +143,8 @@ class _Inference:
                 self.collect(term, False)
                 self.limit(self.index(term), _Use(target, axis))
                 if not target.variable.declared:
-                    raise self.no_shape(target, axis)
+                    error = self.no_shape(target, axis)
+                    raise roles.blame_size(error, term) if isinstance(term, NamedSize) else error
 
     def no_shape(self, target: Element, axis: int) -> ProgramError:
         name, subscript = target.variable.name, target.args[axis].span

@@ -11,7 +11,7 @@ from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.index import Index, Size
 from autograd_compiler.ir.notation import CONSTANTS
 from autograd_compiler.ir.program import Program
-from autograd_compiler.syntax import functions, implicit, integers, tree
+from autograd_compiler.syntax import functions, implicit, integers, roles, tree
 from autograd_compiler.syntax.formulas import is_formula
 from autograd_compiler.syntax.scope import Scope, fixed_integer, number
 from autograd_compiler.syntax.terms import (
@@ -24,10 +24,10 @@ from autograd_compiler.syntax.terms import (
     Formula,
     Invoke,
     Loop,
+    NamedSize,
     Operation,
     Term,
     Variable,
-    Whole,
     bare_axes,
 )
 from autograd_compiler.syntax.tree import Mention, Phrase
@@ -54,7 +54,7 @@ def resolve_block(
         block = Block([])
         _Statement(item, block, {}, scope, defs).resolve()
         return block
-    _check_index_name(item.index, item.span, scope)
+    roles.check_index_name(item.index, item.span, scope)
     block = Block([], Loop(item.index, item.span), item.reverse)
     targets = [target for assignment in item.body for target in assignment.targets]
     for target in targets:
@@ -70,13 +70,6 @@ def resolve_block(
     for assignment in item.body:
         _Statement(assignment, block, final, scope, defs).resolve()
     return block
-
-
-def _check_index_name(name: str, span: Span, scope: Scope) -> None:
-    if name in scope.sizes or name in CONSTANTS:
-        what = "a size" if name in scope.sizes else "a constant"
-        message = f"`{name}` is {what}, so it cannot be an index"
-        raise ProgramError(message, [(span, "")], "choose another name")
 
 
 class _Statement:
@@ -104,6 +97,7 @@ class _Statement:
         )
         self.index_names.update(filter(None, map(tree.bare_name, source.targets[0].args)))
         self.bare_subscripts = set(map(tree.bare_name, subscripts))
+        self.bare_on_right = set(map(tree.bare_name, tree.descend(source.value)))
         self.unbound: dict[str, Loop] = {}  # those on the left, then those that are summed
         self.left: dict[str, Loop] = {block.time.name: block.time} if block.time else {}
 
@@ -161,7 +155,9 @@ class _Statement:
         # H = tanh(dense(X, W, b)) holds for every element of the call's result.
         trailing: tuple[Loop, ...] = ()
         if self.calls:
-            callee = self.callee(next(iter(self.calls)))
+            passed = set(tree.descend(*(arg for call in self.calls for arg in call.args)))
+            callees = (self.callee(call) for call in self.calls if call not in passed)
+            callee = max(callees, key=lambda callee: len(callee.outputs[0].shape))
             result = next(part for part in callee.definitions if part.tensor is callee.outputs[0])
             trailing = tuple(Loop(name, span) for name in result.indices)
         value = self.terms(self.source.value, trailing)
@@ -195,7 +191,7 @@ class _Statement:
             case tree.Reduction():
                 return self.fold(phrase, loops)
             case tree.Call() if phrase in self.calls:
-                return self.inner_call(phrase, trailing)
+                return self.inner_call(phrase, loops, trailing)
             case tree.Call(name=op) if phrase in self.formulas:
                 callee, given = self.formulas[phrase], self.given(phrase)[0]
                 args = tuple(self.term(given[read.name], loops, trailing) for read in callee.inputs)
@@ -222,11 +218,13 @@ class _Statement:
     def name(self, mention: Mention, loops: Loops, trailing: Sequence[Loop]) -> Term:
         name, span = mention.name, mention.span
         if mention.bare:
-            if name in self.scope.sizes and not (trailing and self.is_tensor(name)):
-                return Whole(span, (), self.scope.sizes[name])
-            if name in CONSTANTS:
+            is_whole_tensor = trailing and self.is_tensor(name)
+            if name in self.scope.sizes and not is_whole_tensor:
+                return NamedSize(span, (), self.scope.sizes[name], self.scope.size_spans[name])
+            if name in CONSTANTS and not is_whole_tensor:
+                self.scope.hide(mention)
                 return self.number(span, CONSTANTS[name])
-            if name in loops and not (trailing and self.is_tensor(name)):
+            if name in loops and not is_whole_tensor:
                 return Counter(span, (), loops[name])
             if name in self.index_names:
                 self.check_not_scalar(mention)
@@ -236,18 +234,15 @@ class _Statement:
         return self.element(variable, span, subscripts, trailing)
 
     def check_not_scalar(self, index: Mention) -> None:
-        """After `shift = 1`, `X[i+shift]` would be a sum over every shift that fits."""
+        """After `shift = 1`, `X[i+shift]` would be a sum over every shift that fits. After
+        `m = argmax[k](X[k])`, `Y<N>[m] = 1` would set every element."""
         name, scalar = index.name, self.scope.current.get(index.name)
-        on_left = tree.names_in_integers(*self.source.targets[0].args)
-        if scalar and not scalar.shape and name not in {*self.bare_subscripts, *on_left}:
-            raise ProgramError(
-                f"`{name}` could be the scalar or an index",
-                [
-                    (index.span, "in a subscript, a bare name is an index"),
-                    (scalar.span, "a scalar"),
-                ],
-                f"write `{name}<>` for the scalar, or `sum[{name}](…)` for an index",
-            )
+        self.scope.hide(index)
+        if scalar and not scalar.shape:
+            on_left = tree.names_in_integers(*self.source.targets[0].args)
+            is_unused = scalar.integer and name not in self.bare_on_right
+            if is_unused or name not in self.bare_subscripts and name not in on_left:
+                raise roles.scalar_or_index(name, index.span, scalar.span)
 
     def is_tensor(self, name: str) -> bool:
         return name in self.scope.current or name in self.scope.parameters or name in self.final
@@ -278,7 +273,7 @@ class _Statement:
             functions.check_whole(phrase.op, phrase.span)
         own = []
         for binder in phrase.binders:
-            _check_index_name(binder.name, binder.span, self.scope)
+            roles.check_index_name(binder.name, binder.span, self.scope)
             own.append(
                 Loop(binder.name, binder.span, tuple(self.integer(b, loops) for b in binder.args))
             )
@@ -301,7 +296,9 @@ class _Statement:
                 raise ProgramError(f"`{other.name}` is assigned twice at once", [(other.span, "")])
             seen.add(other.name)
 
-    def inner_call(self, call: tree.Call, trailing: Sequence[Loop]) -> Element:
+    def inner_call(self, call: tree.Call, loops: Loops, trailing: Sequence[Loop]) -> Element:
+        reduced = {name: loop for name, loop in loops.items() if loop is not self.left.get(name)}
+        roles.check_call_is_outside(call, reduced)
         result = Variable(call.name, call.span)
         self.invoke(call, [result], [call.span])
         self.scope.assigned.append(result)
@@ -355,7 +352,10 @@ class _Statement:
 
     def argument(self, phrase: Phrase, parameter: Tensor, callee: Program) -> Argument:
         trailing = _loops_over(parameter, phrase.span)
-        if isinstance(phrase, Mention) and trailing and tree.bare_name(phrase) not in CONSTANTS:
+        is_constant = (name := tree.bare_name(phrase) or "") in CONSTANTS and not self.is_tensor(
+            name
+        )
+        if isinstance(phrase, Mention) and trailing and not is_constant:
             subscripts = tuple(self.integer(arg, self.left) for arg in phrase.args)
             variable = self.recurrent(phrase, subscripts) or self.scope.read(phrase)
             if variable.has_rank and len(variable.shape) != len(subscripts) + len(trailing):

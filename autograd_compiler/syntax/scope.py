@@ -20,6 +20,7 @@ class Scope:
     def __init__(self, function: tree.Function, size_parameters: Mapping[str, Index]) -> None:
         self.function, self.unknowns = function, Unknowns()
         self.mentions = [phrase for phrase in function.phrases if isinstance(phrase, Mention)]
+        self.size_spans = self._find_size_spans(size_parameters)
         self.sizes = self._find_sizes(size_parameters)
         self.parameters = {m.name: m for m in function.inputs if m.name not in size_parameters}
         self.results = {mention.name: mention for mention in function.outputs}
@@ -28,15 +29,23 @@ class Scope:
         self.current: dict[str, Variable] = {}
         self.first_seen: dict[str, int] = {}  # as a tensor, not as an index or a size
         self.assigned: list[Variable] = []
+        # Where an index or a constant took a bare name that these have too.
+        self.hidden_scalars: dict[Variable, Span] = {}
+        self.hidden_parameters: dict[str, Span] = {}
         self.last_target = {t.name: t for step in function.assignments for t in step.targets}
+
+    def _find_size_spans(self, size_parameters: Mapping[str, Index]) -> dict[str, Span]:
+        """For each size, the first place that makes it one."""
+        passed = [mention for mention in self.function.inputs if mention.name in size_parameters]
+        shapes = [entry for mention in self.mentions for entry in mention.shape or ()]
+        named = list(tree.bare_in_integers(*self.function.sizes, *shapes, *passed))
+        return {mention.name: mention.span for mention in reversed(named)}
 
     def _find_sizes(self, size_parameters: Mapping[str, Index]) -> dict[str, Index]:
         """In order of first appearance."""
-        shapes = [entry for mention in self.mentions for entry in mention.shape or ()]
-        named = {*tree.names_in_integers(*self.function.sizes, *shapes), *size_parameters}
         sizes = {}
         for mention in self.mentions:
-            if mention.bare and mention.name in named:
+            if mention.bare and mention.name in self.size_spans:
                 if mention.name in CONSTANTS:
                     message = f"`{mention.name}` is a constant, so it cannot name a size"
                     raise ProgramError(message, [(mention.span, "")], "choose another name")
@@ -99,7 +108,16 @@ class Scope:
             if self.function.has_header and name not in self.parameters:
                 raise self._not_a_parameter(mention)
             self.current[name] = self.new_input(mention)
+        self.current[name].is_read = True
         return self.current[name]
+
+    def hide(self, mention: Mention) -> None:
+        """Notes that a bare name is not the tensor that has it."""
+        name, known = mention.name, self.current.get(mention.name)
+        if known and not known.shape:
+            self.hidden_scalars.setdefault(known, mention.span)
+        elif not known and name in self.parameters and self.parameters[name].bare:
+            self.hidden_parameters.setdefault(name, mention.span)
 
     def new_input(self, mention: Mention) -> Variable:
         name = mention.name

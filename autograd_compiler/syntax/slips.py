@@ -95,6 +95,9 @@ def _advice(found: str, previous: str, inside: str, expected: set[str]) -> str |
         "a number has no suffix": found in ("f", "F") and previous in "0123456789.",
         "an operator is missing before it; a product needs `*`": is_operand and "STAR" in expected,
         "a statement reads `tensor[indices] = value;`": "EQUAL" in expected,
+        "`!` binds loosely, as Python's `not` does: write `(!a)`": (
+            found == "!" and "NUMBER" in expected
+        ),
         "a value should stand here": "NUMBER" in expected,
         "the shapes say how many steps there are, as in `scan t { H<10>[t] = … }`": (
             found == "in" and "LBRACE" in expected

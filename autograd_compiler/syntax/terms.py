@@ -23,6 +23,7 @@ class Variable:
     has_rank: bool = False
     declared: bool = False
     used: bool = False
+    is_read: bool = False
     integer: bool = False
     earlier: Variable | None = None  # what the name meant before
     taken: dict[int, tuple[str, Span]] = field(default_factory=dict)  # an axis's first bare index
@@ -62,6 +63,11 @@ class Whole(Term):
     """An integer literal or a size."""
 
     index: Index
+
+
+@dataclass(eq=False)
+class NamedSize(Whole):
+    named_at: Span  # what makes the name a size
 
 
 @dataclass(eq=False)

@@ -140,12 +140,16 @@ def bare_name(phrase: Phrase) -> str | None:
 
 
 def names_in_integers(*roots: Phrase) -> Iterator[str]:
+    return (mention.name for mention in bare_in_integers(*roots))
+
+
+def bare_in_integers(*roots: Phrase) -> Iterator[Mention]:
     """The bare names in integer expressions, less those under `int(…)`, which holds a value."""
     stack = list(reversed(roots))
     while stack:
         phrase = stack.pop()
-        if name := bare_name(phrase):
-            yield name
+        if isinstance(phrase, Mention) and phrase.bare:
+            yield phrase
         elif isinstance(phrase, Operator | Group | Call) and not is_call(phrase, "int"):
             stack += reversed(phrase.args)
 
