@@ -6,6 +6,7 @@ For a longer run: `FUZZ_KERNELS=200000 FUZZ_SEED=1 pytest tests/test_parser_fuzz
 import os
 import random
 import re
+import traceback
 
 import numpy as np
 from test_error_messages import FILES
@@ -92,13 +93,13 @@ def survives(text, draw):
 
 
 def test_mutated_kernels():
-    count, ran = int(os.environ.get("FUZZ_KERNELS", 1500)), 0
+    count, ran, findings = int(os.environ.get("FUZZ_KERNELS", 1500)), 0, []
     draw = random.Random(int(os.environ.get("FUZZ_SEED", 0)))
     for _ in range(count):
         text = mutated(draw)
         try:
             ran += survives(text, draw)
-        except Exception as error:
-            error.add_note(f"the kernel: {text!r}")
-            raise
+        except Exception as error:  # a long run goes on, to report them all
+            findings.append(f"{text!r}\n{traceback.format_exception(error, limit=-1)[1]}{error!r}")
+    assert not findings, "\n\n".join(findings)
     assert ran > count // 10
