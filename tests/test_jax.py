@@ -125,6 +125,28 @@ def test_indices_and_integer_results_without_x64():
         look(table, ids * 1.0, 2)
 
 
+def test_integers_past_int32_are_never_cut_short():
+    """Without x64 a saved hash would come back as an int32, and pick another row."""
+    table, ids = jnp.arange(7.0), np.arange(1, 50, 5)
+    hashed = ac.kernel("h[n] = ids[n] * 2654435761; Y[n] = E<7>[h[n] % 7] ** 2")
+    rows = ids * 2654435761 % 7
+    got = jax.grad(lambda e: hashed(ids, e).sum())(table)
+    assert_close(got, jax.grad(lambda e: (e[rows] ** 2).sum())(table))
+
+    look = ac.kernel("Y[n] = E<7>[ids[n] % 7]", tuned=False)
+    for call in (look, look, jax.jit(look)):
+        assert call(table, jnp.array([2**32 - 1], jnp.uint32)) == (2**32 - 1) % 7
+    with jax.enable_x64(True), pytest.raises(ac.ArgumentError, match="does not fit"):
+        look(table, jnp.array([2**64 - 1], jnp.uint64))
+
+
+def test_an_unused_output_adds_no_nan():
+    both = ac.kernel("P[i] = X[i] ** 3; Q[i] = log(X[i])", ["P", "Q"], tuned=False)
+    x = jnp.array([0.0, 2.0])
+    assert_close(jax.jit(jax.grad(lambda x: both(x)[0].sum()))(x), 3 * x**2)
+    assert_close(jax.grad(lambda x: both(x)[1].sum())(x + 1), 1 / (x + 1))
+
+
 def test_shard_map_over_a_batch_axis():
     script = f"""
         import jax, jax.numpy as jnp

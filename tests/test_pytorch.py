@@ -208,6 +208,21 @@ def test_indices_numbers_arrays_and_several_outputs():
         look(table, ids.float(), 1)
 
 
+def test_an_unused_output_adds_no_nan():
+    both = ac.kernel("P[i] = X[i] ** 3; Q[i] = log(X[i])", ["P", "Q"], tuned=False)
+    x = torch.tensor([0.0, 2.0], requires_grad=True)
+    (first,) = torch.autograd.grad(both(x)[0].sum(), x, create_graph=True)
+    assert_close((first, *torch.autograd.grad(first.sum(), x)), (3 * x**2, 6 * x))
+    assert_close(value_and_gradients(lambda x: both(x + 1)[1], x)[1], (1 / (x + 1),))
+
+
+def test_an_unsigned_index_does_not_wrap():
+    look, table = ac.kernel("Y[n] = E<7>[ids[n] % 7]", tuned=False), torch.arange(7.0)
+    assert look(table, torch.tensor([2**63 - 2], dtype=torch.uint64)) == (2**63 - 2) % 7
+    with pytest.raises(ac.ArgumentError, match="does not fit"):
+        look(table, torch.tensor([2**64 - 1], dtype=torch.uint64))
+
+
 def test_clear_errors(k):
     x, w = operands()
     k(x, w)

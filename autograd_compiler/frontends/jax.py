@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -21,6 +22,7 @@ from autograd_compiler.frontends import xla
 from autograd_compiler.frontends.operation import Operation, Operator, remember, spread
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.runtime import arguments
+from autograd_compiler.runtime.plans import Slot
 
 _kernel = Primitive("autograd_kernel")
 _kernel.multiple_results = True
@@ -60,7 +62,8 @@ def _is_real(array: jax.Array) -> bool:
 
 def _converted(tensor: Tensor, value: Any, dtype: str) -> jax.Array:
     name = tensor.name
-    wanted = jax.dtypes.canonicalize_dtype(arguments.dtype_of(tensor, dtype))
+    in_c = arguments.dtype_of(tensor, dtype)
+    wanted = jax.dtypes.canonicalize_dtype(in_c)
     if not isinstance(value, jax.Array):
         value = jnp.asarray(arguments.converted(name, arguments.as_array(name, value), wanted))
     if wanted.kind == "i" and not jnp.issubdtype(value.dtype, jnp.integer):
@@ -70,6 +73,11 @@ def _converted(tensor: Tensor, value: Any, dtype: str) -> jax.Array:
     if any(map(jax.export.is_symbolic_dim, value.shape)):
         hint = "export the function once for each shape"
         raise ArgumentError(f"`{name}` has the symbolic shape {value.shape}", hint=hint)
+    if wanted.kind == "i" and not np.can_cast(value.dtype, wanted):
+        if np.can_cast(value.dtype, in_c):  # uint32 without x64: the lowering widens it
+            wanted = value.dtype
+        elif not isinstance(value, jax.core.Tracer):
+            arguments.converted(name, np.asarray(value), in_c)  # raises if an element does not fit
     array: jax.Array = value if value.dtype == wanted else value.astype(wanted)
     return array.reshape(arguments.fitted_shape(tensor, array.shape))
 
@@ -136,7 +144,10 @@ def _jvp(
     )
     placed: list[Any] = [None] * count
     if wrt and operation.real_outputs:
-        (forward, backward), tangent = operation.split(wrt), operation.tangent(wrt)
+        forward, backward = split = operation.split(wrt)
+        if split.passes_wide_integers and not jax.enable_x64.value:  # they would be cut to int32
+            forward, backward = operation, operation.gradient(wrt)
+        tangent = operation.tangent(wrt)
         results = _bind(forward, primals)
         operands = tangent.operands(primals, [tangents[position] for position in wrt])
         saved = backward.operands([*primals, *results], [])
@@ -155,16 +166,24 @@ def _transpose(
 ) -> list[Any]:
     count = len(operation.input_slots)
     linear = tuple(at for at in range(count) if ad.is_undefined_primal(operands[at]))
-    if not linear:
+    seeds = [
+        None if type(cotangents[position]) is ad.Zero else cotangents[position]
+        for position in operation.real_outputs
+    ]
+    if not linear or all(seed is None for seed in seeds):
         return [None] * len(operands)
-    seeds = [ad.instantiate_zeros(cotangents[position]) for position in operation.real_outputs]
     if pullback and linear == tuple(range(count - len(pullback.output_slots), count)):
-        results = _bind(pullback, [*operands[count:], *seeds])
+        backward, values = pullback, [*operands[count:], *seeds]
     else:  # the transpose of a linear map is its gradient, at any point
         at_zero = [ad.zeros_like_aval(x.aval) if ad.is_undefined_primal(x) else x for x in operands]
         gradient = operation.gradient(linear)
-        results = _bind(gradient.operation, gradient.operands(at_zero, seeds))
+        backward, values = gradient.operation, gradient.operands(at_zero, seeds)
+    results = _bind(*backward.without_missing_seeds(values, len(seeds), _zeros))
     return spread(results, linear, len(operands))
+
+
+def _zeros(slot: Slot) -> jax.Array:
+    return jnp.zeros(slot.shape, slot.dtype)
 
 
 def _batch(

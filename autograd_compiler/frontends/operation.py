@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from autograd_compiler.errors import ArgumentError
-from autograd_compiler.ir.expr import Tensor
+from autograd_compiler.ir.expr import Reduce, Tensor
 from autograd_compiler.ir.index import Size
 from autograd_compiler.runtime import derivations
 from autograd_compiler.runtime.arguments import Signature, dtype_of
@@ -40,6 +40,18 @@ class Split(NamedTuple):
 
     forward: Operation
     backward: Derivative
+
+    @property
+    def passes_wide_integers(self) -> bool:
+        """Whether `backward` takes a result, such as a hash, that may need more than 32 bits."""
+        program = self.forward.program
+        known = program.inputs + program.outputs
+        taken = {known[position] for position in self.backward.reads}
+        return any(
+            not (isinstance(each.body, Reduce) and each.body.op in ("argmax", "argmin"))
+            for each in program.definitions
+            if each.tensor.integer and each.tensor in taken
+        )
 
 
 class Operation:
@@ -78,6 +90,26 @@ class Operation:
             return self._pruned(tangent, self.program.inputs, len(wrt))
 
         return remember(self._rules, ("tangent", wrt), derive)
+
+    def without_missing_seeds(
+        self, operands: Sequence[T | None], count: int, zeros: Callable[[Slot], T]
+    ) -> tuple[Operation, list[T]]:
+        """What to run for a backward operation, of whose last `count` operands some are None.
+
+        Zeros would not do: if `Q = log(X)` goes unused, `dQ/X` is `0/0` where `X` is 0. The
+        operation is linear in its seeds, so its tangent in those that are there is the same
+        operation without the terms of the others.
+        """
+        wanted: Sequence[int] = range(len(operands))
+        given = tuple(at for at in wanted[-count:] if operands[at] is not None)
+        operation = self
+        if 0 < len(given) < count:
+            operation, reads = self.tangent(given)
+            wanted = (*reads, *given)
+        return operation, [
+            zeros(self.input_slots[at]) if (value := operands[at]) is None else value
+            for at in wanted
+        ]
 
     def batched(self, positions: Positions, count: int) -> Operation:
         """These inputs, and every output, get a leading axis of `count`."""

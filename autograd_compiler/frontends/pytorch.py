@@ -96,6 +96,9 @@ def _converted(tensor: expr.Tensor, value: Any, dtype: str) -> Tensor:
         raise arguments.not_integers(name, value.dtype)
     if wanted.kind == "i" and value.dtype.itemsize > wanted.itemsize:
         raise ArgumentError(f"`{name}` holds {value.dtype}, but the kernel computes in {wanted}")
+    may_wrap = wanted.kind == "i" and value.itemsize == wanted.itemsize and not value.is_signed()
+    if may_wrap and type(value) is Tensor and not _transforms_active():
+        arguments.converted(name, value.numpy(), wanted)  # raises if an element does not fit
     if value.ndim > len(arguments.fitted_shape(tensor, value.shape)):
         value = value.reshape(())
     converted: Tensor = value.to(DTYPES[wanted])
@@ -192,10 +195,14 @@ def _backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         wrt = _positions(needs)
         derivative = seeded.gradient(wrt)
         operands = derivative.operands(dict(zip(ctx.kept, ctx.saved_tensors, strict=True)), ())
+    operation, whole = derivative.operation, True
     for position in seeded.real_outputs:
-        seed = gradients[position]
-        operands.append(zeros(seeded.output_slots[position]) if seed is None else seed)
-    return None, *spread(apply(derivative.operation, operands), wrt, len(needs))
+        operands.append(gradients[position])
+        whole &= gradients[position] is not None
+    if not whole:
+        count = len(seeded.real_outputs)
+        operation, operands = operation.without_missing_seeds(operands, count, zeros)
+    return None, *spread(apply(operation, operands), wrt, len(needs))
 
 
 def _jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
