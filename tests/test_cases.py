@@ -8,6 +8,7 @@ import pytest
 
 import autograd_compiler as ac
 from autograd_compiler.cases import build_case, document, find_cases, read_case, read_cases
+from autograd_compiler.emit.text import comment
 from autograd_compiler.errors import CaseError, LimitError
 from autograd_compiler.options import Options
 from autograd_compiler.target import TARGETS
@@ -236,6 +237,8 @@ def test_comments_in_a_kernel_stay_text(write, tmp_path):
         read_case(write(json.dumps(PRODUCT | {"kernel": kernel}))), PLAIN, tmp_path
     ).code
     assert "*/ #error" not in code.source + code.header
+    # Comments are dropped by the parser. Any text that does get there can neither end nor go on.
+    assert comment("a \\\nb ??/\rc\0") == ["// a", "// b  ?/", "// c"]
 
 
 JUNK = [None, True, -1, 0, 2**70, 1e999, "", "A", "C", "dC", "\0", "\ud800", [], [[]], ["A"], {}]

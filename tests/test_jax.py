@@ -128,9 +128,9 @@ def test_indices_and_integer_results_without_x64():
 def test_integers_past_int32_are_never_cut_short():
     """Without x64 a saved hash would come back as an int32, and pick another row."""
     table, ids = jnp.arange(7.0), np.arange(1, 50, 5)
-    hashed = ac.kernel("h[n] = ids[n] * 2654435761; Y[n] = E<7>[h[n] % 7] ** 2")
-    rows = ids * 2654435761 % 7
-    got = jax.grad(lambda e: hashed(ids, e).sum())(table)
+    text = "h[n] = ids[n] * 2654435761; Y[n] = E<7>[h[n] % 7] ** 2"
+    hashed, rows = ac.kernel(text, ["Y", "h"], tuned=False), ids * 2654435761 % 7
+    got = jax.grad(lambda e: hashed(ids, e)[0].sum())(table)
     assert_close(got, jax.grad(lambda e: (e[rows] ** 2).sum())(table))
 
     look = ac.kernel("Y[n] = E<7>[ids[n] % 7]", tuned=False)

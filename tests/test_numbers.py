@@ -1,6 +1,7 @@
 """Promises about numbers: the same bits, accurate long sums, errors instead of signals, and NaN."""
 
 import mmap
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -86,7 +87,9 @@ def test_a_float32_sum_of_50_million_terms(tenths, text, shape, tuned):
     np.testing.assert_allclose(total, 0.1 * (len(X) if total.ndim else X.size), rtol=1e-5)
 
 
-def test_a_tensor_of_more_than_2_to_the_31_elements():
+def test_a_tensor_of_more_than_2_to_the_31_elements(monkeypatch):
+    # Without this flag, the C compiler may widen a 32-bit offset that overflows, and so hide it.
+    monkeypatch.setenv("CC", os.environ.get("CC", "cc") + " -fwrapv")
     # Pages that are never touched take no memory.
     rows, columns = 65_537, 32_771
     try:

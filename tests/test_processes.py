@@ -47,6 +47,11 @@ def page_faults():
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
+def resident_bytes():
+    with open("/proc/self/statm") as status:
+        return int(status.read().split()[1]) * resource.getpagesize()
+
+
 def test_a_call_releases_the_gil():
     """The kernel waits for a Python thread, which sets its flag only once the kernel has begun."""
     wait = handwritten("""
@@ -95,10 +100,6 @@ def test_fork_after_a_threaded_call():
 
 @linux_only
 def test_a_hundred_thousand_calls_leak_nothing(fill):
-    def resident_bytes():
-        with open("/proc/self/statm") as status:
-            return int(status.read().split()[1]) * resource.getpagesize()
-
     def counts():
         return [sys.getrefcount(held) for held in (x, out, x.dtype, np.ndarray)]
 
@@ -113,23 +114,31 @@ def test_a_hundred_thousand_calls_leak_nothing(fill):
     assert resident_bytes() - memory < MIB
 
 
+@linux_only
 def test_calls_that_fail_or_overlap_give_their_memory_back():
-    """Kept memory is all that was ever taken only if none of it is still held."""
-    k = handwritten("if (X[0]) return 3; memset(Y, 0, 8 * N);", workspace="8 * N")
-    good, bad = np.zeros(1 << 17), np.ones(1 << 17)
-    ac.release_memory()
-    for _ in range(20):
+    body = "memset(workspace, 1, bytes); memset(Y, 0, 8 * N); if (X[0]) return 3;"
+    k, good, bad = handwritten(body, workspace="8 * N"), np.zeros(MIB // 8), np.ones(MIB // 8)
+    memory = []
+    for _ in range(30):
         for out in (None, bad):
             with pytest.raises(ac.ArgumentError, match="divided by zero"):
                 k(bad, out=out)
         k(good, out=good)
-    assert 2 * good.nbytes <= ac.release_memory() < 3 * good.nbytes
+        memory.append(resident_bytes())
+    assert memory[-1] - memory[5] < 8 * MIB
 
 
 def test_results_and_workspaces_are_aligned(fill):
     for n in (1, 3, 100, 5_000, 300_000):
         results = [fill(np.zeros(n)) for _ in range(5)]
         assert {(result.ctypes.data % 64, result[0]) for result in results} == {(0, 0)}
+
+
+def test_the_c_never_sees_an_unaligned_input():
+    """Most CPUs would read one rightly, so no result shows this."""
+    remainder = handwritten("Y[0] = (size_t)X % 8;")
+    for offset in (0, 1, 4):
+        assert remainder(np.zeros(16, np.uint8)[offset : offset + 8].view(np.float64)) == 0
 
 
 def test_the_workspace_is_sized_at_each_call():
