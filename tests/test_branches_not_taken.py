@@ -37,6 +37,7 @@ SLOPES = [
         [0, 4],
         [0, 0.25],
     ),
+    ("n = sqrt(sum[k](x[k]**2)); y = sum[k](x[k] * min(1, 2 / n))", [0, 0], [1, 1]),
     ("R[i] = relu(x[i]); y = sum[i](sqrt(R[i]))", [-1, 4], [0, 0.25]),
     ("y = sqrt(sum[k](relu(x[k])**2))", [-1, -2], [0, 0]),
     ("R[i] = max(x[i], 0); m = sum[k](R[k]*R[k]) / 2; y = m**0.5", [-1, -2], [0, 0]),
@@ -76,6 +77,8 @@ def test_a_gradient_that_only_happens_to_be_zero_is_no_branch():
     [
         "Z = softmax(X)",
         "Z = layer_norm(X, g, b)",
+        "s[n] = sqrt(sum[d](X[n,d]**2) + eps); Z[n,d] = X[n,d] / s[n]",
+        "v[d] = sum[n](X[n,d]**2) - m[d]**2; Z[n,d] = X[n,d] * rsqrt(v[d] + 1e-5)",
         "S[n,d] = sqrt(X[n,d]); Z = dense(S, W, b)",
         "S<N,D>[n,d] = log(X[n,d]); Z[n,p] = S[n,p+r]*F[r]",
     ],

@@ -22,10 +22,11 @@ from autograd_compiler.passes.build import Names, define_total
 from autograd_compiler.passes.dataflow import reachable
 from autograd_compiler.passes.derivatives.linear import operands
 from autograd_compiler.passes.guards import guarded, is_arithmetic, peel
-from autograd_compiler.passes.optimiser.facts import Facts
+from autograd_compiler.passes.optimiser.facts import TINY, Facts
 from autograd_compiler.passes.terms import UNIT, contains, printed_length, total
 
 LONGEST_CONDITION = 48  # a longer one is stored, or each statement would repeat the last one's
+LARGEST_EPSILON = 1e-3
 
 
 def after_steep_slopes(program: Program) -> set[Tensor]:
@@ -91,9 +92,28 @@ def _count(term: Expr) -> Expr:
     return count(term)
 
 
+class _TrustingEpsilons(Facts):
+    """Takes `variance + 1e-5` and `sum[d](X[d]**2) + eps` to be positive, as their author does.
+
+    Guards would cost a norm one more pass. Misplaced trust can leave a NaN, but no wrong number.
+    """
+
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self.scalars = {tensor[()] for tensor in program.inputs if not tensor.shape}
+
+    def least(self, value: Expr) -> float:
+        if isinstance(value, Apply) and value.op == "+":
+            for rest, added in (value.args, value.args[::-1]):
+                is_small = isinstance(added, Const) and 0 < added.value <= LARGEST_EPSILON
+                if is_small or added in self.scalars and super().least(rest) >= 0:
+                    return TINY
+        return super().least(value)
+
+
 def _survey(program: Program) -> Iterator[tuple[Definition, list[Expr], list[Expr]]]:
     """Each definition, the parts that guards are carried to, and those of them that are steep."""
-    facts = Facts()
+    facts = _TrustingEpsilons(program)
     for definition in program.definitions:
         body = definition.body
         parts = reachable([body], operands)
