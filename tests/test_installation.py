@@ -65,7 +65,7 @@ def configure(installed, source, build, *options, **expectation):
 @pytest.fixture
 def project(tmp_path):
     """A C++ project with a folder of cases, whose program exits with what `scale` makes of 1."""
-    source = tmp_path / "my project"
+    source = tmp_path / "my [old] project"
     (source / "cases").mkdir(parents=True)
     write_case(source / "cases" / "first case.JSON", "scale")
     (source / "CMakeLists.txt").write_text("""
@@ -143,6 +143,14 @@ def test_it_is_tuned_for_the_host_unless_cross_compiling(installed, tmp_path, op
     command = json.loads((tmp_path / "compile_commands.json").read_text())[0]["command"]
     assert command.index("-O0 -ffast-math") < command.index("-O2 -fno-fast-math")
     assert ("-fopenmp" in command) != ("OpenMP was not found" in log)
+
+
+@needs_cmake
+def test_arrays_by_reference_need_a_project_with_cxx(installed, project, tmp_path):
+    lists = project / "CMakeLists.txt"
+    lists.write_text(lists.read_text().replace("LANGUAGES CXX", "LANGUAGES C"))
+    log = configure(installed, project, tmp_path / "b", "-DOPTIONS=LANGUAGE;CXX", succeeds=False)
+    assert "add CXX to the LANGUAGES" in log
 
 
 @needs_cmake
