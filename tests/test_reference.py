@@ -54,6 +54,7 @@ VALUES = {
     "y<7>[i] = x<7>[(i-2) % 7]": np.roll(x, 2),
     "y[n,k] = A[ids[n], k]": A[ids],
     "y<5>[ids[n]] = x[n]": np.bincount(ids, x),
+    "y<5>[z] = sum[n in 0:ids[0]](select(ids[n] == z, x[n], 0))": np.bincount(ids[:3], x[:3], 5),
     "y<13>[i+j] = x<7>[i] * x[j]": np.convolve(x, x),
     "scan t reverse { y[t] = pad(y[t+1], 1.0) * x[t]; }": x[::-1].cumprod()[::-1],
     "y[i] = select(x[i] > 0, log(x[i]), x[i] // 0.25 + x[i] % 0.5)": np.where(

@@ -23,8 +23,8 @@ from autograd_compiler.harness.reference.grid import (
 from autograd_compiler.harness.reference.rounding import Accumulator, Array, Rounding
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import Expr, Tensor
-from autograd_compiler.ir.index import Index, Size, var
-from autograd_compiler.ir.node import Node
+from autograd_compiler.ir.index import Index, Lookup, Size, Var, var
+from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import Definition, Program, Scan
 
 Step = dict[str, range]  # a scan's index, at one value
@@ -186,7 +186,8 @@ def _scatter_places(definition: Definition) -> dict[str, Index]:
         case _:
             return {}
     places: dict[str, Index] = {}
-    if summed.isdisjoint(definition.indices) and all(axis.free == set() for axis in axes):
+    rectangular = not any(isinstance(part, Var | Lookup) for part in walk(*axes))
+    if rectangular and summed.isdisjoint(definition.indices):
         for test in ex.conjuncts(condition):
             if isinstance(test, ex.Constraint) and test.equality and test.free & summed:
                 used = set(places).union(*(place.free for place in places.values()))
