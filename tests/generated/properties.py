@@ -12,6 +12,7 @@ import traceback
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 
@@ -37,7 +38,7 @@ from .native import Call, Unit, run_units
 from .programs import write_program
 
 OTHER_SIZES = (0, 0, 1, 1, 2, 3, 5, 11, *AROUND_TILES)
-MOST_WORK = 1_000_000  # operations, at other sizes
+MOST_WORK = 1_000_000  # operations, and elements, at other sizes
 SECOND_ORDER_WORK = 50_000
 MOST_SECONDS = 60  # of CPU for one step, past which a pass is taken to be looping
 
@@ -158,9 +159,14 @@ class Trial:
             if not found:
                 sizes[self.dice.choice(list(sizes))] = self.dice.choice([0, 0, 1])
             allowed = all(eval(extent, {}, sizes) for extent in self.sample.nonzero)
-            if len(found) < 2 and allowed and work(self.subject, sizes) < MOST_WORK:
+            if len(found) < 2 and allowed and self.is_small(sizes):
                 found.append(sizes)
         return found
+
+    def is_small(self, sizes):
+        shapes = (tensor.shape for tensor in self.subject.inputs)
+        elements = sum(prod(measure(extent, sizes) for extent in shape) for shape in shapes)
+        return elements < MOST_WORK and work(self.subject, sizes) < MOST_WORK
 
     def draw(self, sizes):
         arrays = [self.random_array(tensor, sizes) for tensor in self.derived.inputs]
