@@ -90,6 +90,21 @@ def test_numbers_keep_every_bit(value):
     assert repr(got[0]) == repr(value)
 
 
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("p // q", [np.inf, 4, 2]),
+        ("max(p, q) // -abs(q)", [-np.inf, -4, -2]),
+        ("q" + "*p" * 40, [0, 2.0**80, 2.0**81]),
+        ("p + q", [4, 5, 6]),
+    ],
+)
+def test_real_arithmetic_on_integers_stays_real(value, expected):
+    text = f"def f(p, q) -> y {{ y = {value}; }} Y<3>[i] = f(int(X[2]), i)"
+    (result,) = evaluate(read_program(print_program(read_program(text))), {"X": x}).values()
+    assert result.dtype == float and result.tolist() == expected
+
+
 @with_room
 def test_shared_and_deep_parts_get_statements_of_their_own():
     doubled = deep = X[[i]]

@@ -20,6 +20,7 @@ from autograd_compiler.ir.program import Definition, Program, Scan, Statement, f
 from autograd_compiler.ir.renaming import Rename, bound_names, fresh_names
 
 CONSTANTS = {"inf": math.inf, "pi": math.pi}
+_CLOSED_ON_INTEGERS = ("+", "-", "*", "//", "%", "neg", "min", "max", "abs", "clamp")
 
 Comparison = tuple[Index | str, ...]  # such as (0, "<=", i, "<", N)
 
@@ -175,6 +176,13 @@ def with_whole_numbers(operands: Sequence[Expr]) -> list[Expr]:
         else x
         for x in operands
     ]
+
+
+def kept_real(op: str, operands: Sequence[Expr]) -> Sequence[Expr]:
+    """`1.0*i//j`, for real arithmetic on integers: `i//j` would fail at 0, and `i*j` wrap."""
+    if op in _CLOSED_ON_INTEGERS and all(map(ex.is_integer, operands)):
+        return [1.0 * operands[0], *operands[1:]]
+    return operands
 
 
 def reads_as_integer(body: Expr) -> bool:

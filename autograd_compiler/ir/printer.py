@@ -161,7 +161,7 @@ class Printer:
             case ex.Apply("select", (condition, read, fill)) if notation.is_pad(condition, read):
                 return self.call("pad", [self.expr(read), self.expr(fill)])
         assert isinstance(node, ex.Apply)
-        return self.operation(node.op, node.args)
+        return self.operation(node.op, notation.kept_real(node.op, node.args))
 
     def operation(self, op: str, args: Sequence[Expr]) -> Text:
         if op == "neg":
