@@ -16,7 +16,10 @@ from autograd_compiler.passes.optimiser.facts import Facts
 from autograd_compiler.passes.scope import DIVISIONS, Rewriter, Scope
 from autograd_compiler.passes.terms import UNIT, is_condition, tensors_read
 
-EDGE_AT_ZERO = ("sqrt", "rsqrt", "log", "**", "abs", "relu")  # in their first argument
+EDGE_AT_ZERO = ("sqrt", "rsqrt", "log", "**", "abs", "relu", "atan2")  # in their first argument
+CHOICES = ("select", "min", "max", "clamp")
+KEEP_A_ZERO = ("*", "/", "neg", *CHOICES)  # between a sum and what tests its sign
+KEEP_A_TERM = ("+", "-", "neg", "abs", *CHOICES)  # between a quotient and that sum; squares too
 
 
 def use_reciprocals(program: Program) -> Program:
@@ -57,20 +60,23 @@ def _deciding_signs(program: Program) -> list[Expr]:
     for definition in program.definitions:
         facts.learn(definition)
 
-    def signed_parts(value: Expr) -> tuple[Expr, ...]:
+    def parts(value: Expr, through: tuple[str, ...]) -> tuple[Expr, ...]:
         if isinstance(value, Read) and value.tensor in bodies:
             return (bodies[value.tensor],)
-        return value.args if isinstance(value, Apply) and value.op in ("*", "/", "neg") else ()
+        if not isinstance(value, Apply):
+            return ()
+        is_square = value.op == "*" and value.args[0] is value.args[1]
+        return value.args if is_square or value.op in through else ()
 
     operations = [node for node in walk(*program.statements) if isinstance(node, Apply)]
     tested = [node.args[0] for node in operations if node.op in EDGE_AT_ZERO]
     tested += [arg for node in operations if is_condition(node) for arg in node.args]
-    terms = (
-        bodies.get(term.tensor) if isinstance(term, Read) else term
-        for node in reachable(tested, signed_parts)
+    sums: list[Expr] = [
+        node
+        for node in reachable(tested, lambda value: parts(value, KEEP_A_ZERO))
         if isinstance(node, Apply) and node.op in ("+", "-") and facts.least(node) < 0
-        for term in node.args
-    )
+    ]
+    terms = reachable(sums, lambda value: parts(value, KEEP_A_TERM))
     return [term for term in terms if isinstance(term, Apply) and term.op == "/"]
 
 
