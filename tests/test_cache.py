@@ -228,6 +228,16 @@ def test_a_toolchain_without_openmp(folder, compiler):
     assert any("-fopenmp" in run for run in compiler.runs)
 
 
+@pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast"])
+def test_fast_math_in_cc_is_overruled(flag):
+    """It would also link in code that makes the whole process flush subnormals to zero."""
+    script = """
+        y = ac.kernel("Y[i] = exp(X[i])")(np.full(16, 1.5, np.float32))
+        print(np.allclose(y, np.exp(1.5)), np.float32(1e-45) * 2 > 0)
+    """
+    assert run_python(script, CC=f"{os.environ.get('CC', 'cc')} {flag}") == "True True"
+
+
 def test_a_missing_compiler_is_said_briefly(folder, monkeypatch):
     monkeypatch.setenv("CC", "no-such-cc")
     with pytest.raises(ac.ToolchainError) as caught:

@@ -18,7 +18,8 @@ from pathlib import Path
 from autograd_compiler.errors import ToolchainError
 from autograd_compiler.runtime.cache import fetch, key_of, path_of, store
 
-FLAGS = ("-O2", "-pipe", "-fPIC", "-shared")
+# These follow any flags in CC, so they win: fast-math would break `exp`, `floor` and NaN.
+FLAGS = ("-O2", "-fno-fast-math", "-pipe", "-fPIC", "-shared")
 _LANGUAGES = {  # the variable that names the compiler, the usual names, the standard
     "c": ("CC", ("cc", "gcc", "clang"), "-std=c11"),
     "c++": ("CXX", ("c++", "g++", "clang++"), "-std=c++11"),
