@@ -77,7 +77,9 @@ class Workshop:
         if not needs.is_met(need) and not sets.plainly_implies((), need.condition, {}):
             self.requirements.setdefault(need.condition, need)
 
-    def require_natural(self, extent: Index, what: str, span: Span) -> None:
+    def require_natural(
+        self, extent: Index, what: str, span: Span, hint: str | None = None
+    ) -> None:
         for atom in walk(extent):
             if isinstance(atom, ix.Quotient | ix.Remainder) and atom.divisor.value is None:
                 note = span, ("it divides by ", atom.divisor)
@@ -90,7 +92,7 @@ class Workshop:
                     )
                 )
         note = span, ("it would be ", extent)
-        hint = "an input is too small for what is done with it"
+        hint = hint or "an input is too small for what is done with it"
         self.require(
             Need(ex.at_least(extent, 0), f"{what} cannot be negative", span, (note,), hint)
         )
@@ -291,6 +293,7 @@ class Builder:
                 hint = f"make `{name}` larger"
             if (subscript.value or 0) < 0:
                 hint = f"count from the end with a size, as in `{name}<N>[N{subscript.value}]`"
+            hint = roles.undeclared_size(term.free) or hint
             message = f"`{source}` {verb} outside axis {axis} of `{name}`"
             need = Need(condition, message, term.span, (), hint, escape)
             if condition is ex.FALSE and isinstance(term, NamedSize):

@@ -75,7 +75,9 @@ def _is_view(term: Term) -> bool:
 def _require(call: Invoke, sizes: dict[str, Index], shop: Workshop) -> None:
     name, bind = call.callee.name, BindSizes(sizes)
     for size, value in sizes.items():
-        shop.require_natural(value, f"the size `{size}` of `{name}`", call.span)
+        is_passed = size not in call.callee.sizes  # a literal is put in beforehand
+        hint = f"for any integer, write `{size}: int` in the header" if is_passed else None
+        shop.require_natural(value, f"the size `{size}` of `{name}`", call.span, hint)
     for need in call.callee.requirements:
         assert isinstance(need, Need)
         need = replace(need, notes=(*need.notes, (call.span, ("in this call",))))

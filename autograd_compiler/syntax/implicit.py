@@ -12,6 +12,7 @@ def summed(term: Term, unbound: Iterable[Loop]) -> Term:
     """A top-level term, under a sum over each of the unbound indices that it has."""
     loops = tuple(loop for loop in unbound if loop in term.free)
     for loop in loops:
+        loop.implicit = True
         if place := _doubt(term, loop):
             raise _two_readings(term, loops, loop, place)
     return Fold(term.span, (term,), "sum", loops) if loops else term

@@ -277,7 +277,9 @@ class _Inference:
                     if self.unknowns.is_known(extent):
                         self.settle(loop, (extent, (earlier.span, ("this has size ", extent))))
                         return
-        raise self.no_range(waiting[0])
+        error = self.no_range(waiting[0])
+        error.hint = roles.undeclared_size(waiting) or error.hint
+        raise error
 
     def from_fit(self, loop: Loop, patient: bool) -> bool:
         """If `patient`, it waits while any read of the index also has one with no range yet."""

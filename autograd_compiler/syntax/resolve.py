@@ -225,6 +225,7 @@ class _Statement:
                 self.scope.hide(mention)
                 return self.number(span, CONSTANTS[name])
             if name in loops and not is_whole_tensor:
+                self.scope.hide(mention, is_bound=True)
                 return Counter(span, (), loops[name])
             if name in self.index_names:
                 self.check_not_scalar(mention)

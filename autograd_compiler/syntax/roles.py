@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from autograd_compiler.errors import Error, ProgramError, Span
 from autograd_compiler.ir.notation import CONSTANTS
@@ -31,6 +31,15 @@ def blame_size(error: Error, size: NamedSize) -> ProgramError:
         labels,
         f"give an index a name that no shape uses; the last of `{name}` elements is `[{name}-1]`",
     )
+
+
+def undeclared_size(loops: Iterable[Loop]) -> str | None:
+    """The hint for `X[N-1]` where no shape names `N`, going by the capital letter."""
+    name = min((loop.name for loop in loops if loop.implicit and loop.name.isupper()), default="")
+    hint = (
+        f"no shape names `{name}`, so it is an index, and summed; a size needs a shape, `<{name}>`"
+    )
+    return hint if name else None
 
 
 def scalar_or_index(name: str, use: Span, scalar: Span, note: str = "a scalar") -> ProgramError:

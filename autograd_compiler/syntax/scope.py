@@ -111,10 +111,10 @@ class Scope:
         self.current[name].is_read = True
         return self.current[name]
 
-    def hide(self, mention: Mention) -> None:
+    def hide(self, mention: Mention, is_bound: bool = False) -> None:
         """Notes that a bare name is not the tensor that has it."""
         name, known = mention.name, self.current.get(mention.name)
-        if known and not known.shape:
+        if known and not known.shape and not is_bound:
             self.hidden_scalars.setdefault(known, mention.span)
         elif not known and name in self.parameters and self.parameters[name].bare:
             self.hidden_parameters.setdefault(name, mention.span)

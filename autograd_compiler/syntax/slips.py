@@ -7,10 +7,12 @@ import unicodedata
 from dataclasses import replace
 
 from autograd_compiler.errors import ProgramError, Span
+from autograd_compiler.ir.ops import REDUCTIONS
 
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _STATEMENT = re.compile(r"\w+\s*(<[^<>]*>\s*)?(\[[^=;]*\]\s*)?=(?!=)|scan |def ")
 _UPDATE = re.compile(r"(\*\*|//|[-+*/%])=")
+_REDUCTION = re.compile(rf"\b({'|'.join(REDUCTIONS)})\s*\[[^][]*\]$")
 _CHOICE = "choose with `select(condition, a, b)`"
 _COMMENT = "a comment starts with `#`"
 _LOOP = "there are no loops: a statement holds for every value of its indices"
@@ -61,7 +63,7 @@ def explain(span: Span, expected: set[str]) -> ProgramError:
     if is_next and "SEMICOLON" in expected:
         end = replace(span, start=len(before), stop=len(before) + 1)
         return ProgramError("a `;` is missing between two statements", [(end, "add it here")])
-    advice = _advice(found, before[-1:], inside, expected)
+    advice = _advice(found, before, inside, expected)
     return ProgramError(f"unexpected {_describe(span)}", [(span, "")], advice)
 
 
@@ -83,7 +85,8 @@ def _habit(code: str, before: str, start: int) -> tuple[int, int, str] | None:
     return None
 
 
-def _advice(found: str, previous: str, inside: str, expected: set[str]) -> str | None:
+def _advice(found: str, before: str, inside: str, expected: set[str]) -> str | None:
+    previous = before[-1:]
     is_operand = found[:1].isalnum() or found[:1] in ("_", "(")
     cases = {
         "names and operators are ASCII; only a comment may hold more": not found.isascii(),
@@ -93,6 +96,9 @@ def _advice(found: str, previous: str, inside: str, expected: set[str]) -> str |
         "compare with `==`; arguments have no keywords": inside + found in ("(=", "[="),
         "subscripts go in square brackets: `C[i,j] = …`": found == "(" and "EQUAL" in expected,
         "a number has no suffix": found in ("f", "F") and previous in "0123456789.",
+        "a reduction's value goes in parentheses: `sum[k](…)`": (
+            is_operand and bool(_REDUCTION.search(before[-80:]))
+        ),
         "an operator is missing before it; a product needs `*`": is_operand and "STAR" in expected,
         "a statement reads `tensor[indices] = value;`": "EQUAL" in expected,
         "`!` binds loosely, as Python's `not` does: write `(!a)`": (

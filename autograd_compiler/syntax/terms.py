@@ -37,6 +37,7 @@ class Loop:
     span: Span
     bounds: tuple[Term, ...] = ()
     extent: Index | None = None
+    implicit: bool = False  # summed, though no reduction binds it
 
 
 @dataclass(eq=False)
