@@ -47,13 +47,19 @@ ROUTINES = {
     **{op: f"*out = ${op}(a, b)" for op in BINARY | EXACT_BINARY},
     "clamp": "*out = $clamp(a, b, b + 2)",
 }
+ONLY_ON_REALS = {*UNARY, "sqrt", "atan2"} - {"log"}
 BUILDS = [b for b in builds(NUMPY_TYPES) if b.width == TARGETS[b.target].vector_bytes]
 REAL_BUILDS = [build for build in BUILDS if build.dtype != "int"]
 
 
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
-    return cache(lambda build: build.compile(ROUTINES, tmp_path_factory.mktemp("functions")))
+    def compile_all(build):
+        unwanted = ONLY_ON_REALS if build.dtype == "int" else ()
+        routines = {op: text for op, text in ROUTINES.items() if op not in unwanted}
+        return build.compile(routines, tmp_path_factory.mktemp("functions"))
+
+    return cache(compile_all)
 
 
 def stated_ulps(op, dtype):
@@ -154,6 +160,6 @@ def test_int_data(build, compiled):
         assert_array_equal(run(op, a), EXACT_UNARY[op](a), op)
     for op, function in EXACT_BINARY.items():
         assert_array_equal(run(op, a, b), function(a.astype(int), b).astype(int).astype(np.int32))
-    assert_array_equal(run("sqrt", [0, 8, 9, -1]), [0, 2, 3, 0])
+    assert_array_equal(run("log", [1, 7, 8, -1]), [0, 1, 2, 0])
     assert_array_equal(run("pow", [2, -3, 2], [10, 3, 40]), [1024, -27, 2**31 - 1])
     assert run("floor_divide", [7, 7], [2, 0])[0] == 3  # and the unused lane does not trap

@@ -82,14 +82,9 @@ $inline int @(double x) {
     return x != x ? 0 : x >= INT32_MAX ? INT32_MAX : x <= INT32_MIN ? INT32_MIN : (int)x;
 }
 
-//: exp log log1p expm1 sqrt sin cos tanh erf | int | scalar
-$inline int @(int x) { return @saturate($op((double)x)); }
+//: log | int | scalar
+// A kernel may not call this, but the derivative of `a ** b` does.
+$inline int @(int x) { return @saturate(log((double)x)); }
 
-//: pow atan2 | int | scalar
+//: pow | int | scalar
 $inline int @(int a, int b) { return @saturate($op((double)a, (double)b)); }
-
-//: rsqrt | int | scalar
-$inline int @(int x) { return @saturate(1 / sqrt((double)x)); }
-
-//: sigmoid | int | scalar
-$inline int @(int x) { return @saturate(1 / (1 + exp(-(double)x))); }
