@@ -11,6 +11,7 @@ from autograd_compiler.lower.steps import lower, lower_requirements
 from autograd_compiler.options import Options
 from autograd_compiler.passes.optimiser.optimise import optimise
 from autograd_compiler.passes.solver.solve import solve
+from autograd_compiler.schedule.carries import carry_additions
 from autograd_compiler.schedule.in_place import write_in_place
 from autograd_compiler.schedule.plain import plain_schedule
 from autograd_compiler.schedule.plan import Schedule
@@ -46,5 +47,10 @@ def optimised_program(program: Program, options: Options) -> Program:
 
 
 def scheduled(optimised: Program, options: Options) -> Schedule:
-    schedule = tuned_schedule(optimised, options) if options.tuned else plain_schedule(optimised)
+    if options.tuned:
+        schedule = tuned_schedule(optimised, options)
+    else:
+        schedule = plain_schedule(optimised, options.dtype)
+    if options.dtype == "float":
+        schedule = carry_additions(schedule)
     return schedule if options.parameters is None else write_in_place(schedule, optimised)

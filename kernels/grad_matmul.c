@@ -148,6 +148,33 @@ AC_VECTOR_INLINE void ac_store_first_x4(float *p, ac_f32x4 v, int64_t n) {
 
 AC_VECTOR_INLINE ac_f32x4 ac_splat_x4(float x) { return x - (ac_f32x4){0}; }
 
+AC_VECTOR_INLINE ac_f32x4 ac_select_x4(ac_i32x4 condition, ac_f32x4 a, ac_f32x4 b) {
+    return (ac_f32x4)((condition & (ac_i32x4)a) | (~condition & (ac_i32x4)b));
+}
+
+AC_VECTOR_INLINE ac_f32x4 ac_abs_x4(ac_f32x4 x) { return (ac_f32x4)((ac_i32x4)x & ~(ac_i32x4)ac_splat_x4(-0.0)); }
+
+// The part of the term that `total + term` leaves out, or 0 if that sum is not finite.
+AC_VECTOR_INLINE ac_f32x4 ac_rounded_away_x4(ac_f32x4 total, ac_f32x4 term) {
+    ac_f32x4 rest = term - ((total + term) - total);
+    return ac_select_x4(ac_abs_x4(rest) < INFINITY, rest, (ac_f32x4){0});
+}
+
+// Adds the term to a total, along with what the last addition rounded away.
+AC_VECTOR_INLINE void ac_store_carried_x4(float *p, float *carry, ac_f32x4 term) {
+    ac_f32x4 total = ac_load_x4(p);
+    term += ac_load_x4(carry);
+    ac_store_x4(carry, ac_rounded_away_x4(total, term));
+    ac_store_x4(p, total + term);
+}
+
+AC_VECTOR_INLINE void ac_store_carried_first_x4(float *p, float *carry, ac_f32x4 term, int64_t n) {
+    ac_f32x4 total = ac_load_first_x4(p, n);
+    term += ac_load_first_x4(carry, n);
+    ac_store_first_x4(carry, ac_rounded_away_x4(total, term), n);
+    ac_store_first_x4(p, total + term, n);
+}
+
 AC_ROUTINE int ac_do_B_staged(int64_t K, int64_t x_panel_block, int64_t N, int64_t x_1_block,
         const float *__restrict B, float *__restrict B_staged) {
     for (int64_t x_panel = 0; x_panel < ac_index_min((ac_index_max(ac_index_min(K - 1, 24 * ((K
@@ -326,10 +353,28 @@ AC_ROUTINE int ac_do_dA(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
     return AC_OK;
 }
 
+AC_ROUTINE int ac_do_dA_carries(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
+        float *__restrict dA_carries) {
+    for (int64_t i = 0; i < ac_index_min(M - 64 * i_block, 64); i++) {
+        for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 24 * k_block, 24),
+                4); k_tile++) {
+            ac_store_x4(&dA_carries[64 * (i_block * K) + 24 * k_block + 4 * k_tile + i * K],
+                    ac_splat_x4(0.0f));
+        }
+        for (int64_t k_rest = ac_quotient(ac_index_min(K - 24 * k_block, 24), 4); k_rest
+                < ac_quotient(ac_index_min(K - 24 * k_block, 24) + 3, 4); k_rest++) {
+            ac_store_first_x4(&dA_carries[64 * (i_block * K) + 24 * k_block + 4 * k_rest + i * K],
+                    ac_splat_x4(0.0f), ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest,
+                    4));
+        }
+    }
+    return AC_OK;
+}
+
 // dA[i,k] = dC[i,j]*B[k,j];
 AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block, int64_t N,
         int64_t j_block, const float *__restrict dC, const float *__restrict B_staged,
-        float *__restrict dA) {
+        float *__restrict dA, float *__restrict dA_carries) {
     for (int64_t i_tile = 0; i_tile < ac_quotient(ac_index_min(M - 64 * i_block, 64),
             4); i_tile++) {
         for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 24 * k_block, 24),
@@ -380,42 +425,82 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
                 sum10 += dc3 * b_staged1;
                 sum11 += dc3 * b_staged2;
             }
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)],
-                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
-                    * K)]) + sum0);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 4],
-                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
-                    * K) + 4]) + sum1);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 8],
-                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
-                    * K) + 8]) + sum2);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + K],
-                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
-                    * K) + K]) + sum3);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + K
-                    + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + K + 4]) + sum4);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + K
-                    + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + K + 8]) + sum5);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
-                    * K], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + 2 * K]) + sum6);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
-                    * K + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + 2 * K + 4]) + sum7);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 2
-                    * K + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + 2 * K + 8]) + sum8);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
-                    * K], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + 3 * K]) + sum9);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
-                    * K + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + 3 * K + 4]) + sum10);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K) + 3
-                    * K + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
-                    * (i_tile * K) + 3 * K + 8]) + sum11);
+            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) > 0,
+                    0)) {
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K)], &dA_carries[64 * (i_block * K) + 24 * k_block + 12 * k_tile
+                        + 4 * (i_tile * K)], sum0);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 4], &dA_carries[64 * (i_block * K) + 24 * k_block + 12
+                        * k_tile + 4 * (i_tile * K) + 4], sum1);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 8], &dA_carries[64 * (i_block * K) + 24 * k_block + 12
+                        * k_tile + 4 * (i_tile * K) + 8], sum2);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + K], &dA_carries[64 * (i_block * K) + 24 * k_block + 12
+                        * k_tile + 4 * (i_tile * K) + K], sum3);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + K + 4], &dA_carries[64 * (i_block * K) + 24 * k_block + 12
+                        * k_tile + 4 * (i_tile * K) + K + 4], sum4);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + K + 8], &dA_carries[64 * (i_block * K) + 24 * k_block + 12
+                        * k_tile + 4 * (i_tile * K) + K + 8], sum5);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 2 * K], &dA_carries[64 * (i_block * K) + 24 * k_block + 12
+                        * k_tile + 4 * (i_tile * K) + 2 * K], sum6);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 2 * K + 4], &dA_carries[64 * (i_block * K) + 24 * k_block
+                        + 12 * k_tile + 4 * (i_tile * K) + 2 * K + 4], sum7);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 2 * K + 8], &dA_carries[64 * (i_block * K) + 24 * k_block
+                        + 12 * k_tile + 4 * (i_tile * K) + 2 * K + 8], sum8);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 3 * K], &dA_carries[64 * (i_block * K) + 24 * k_block + 12
+                        * k_tile + 4 * (i_tile * K) + 3 * K], sum9);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 3 * K + 4], &dA_carries[64 * (i_block * K) + 24 * k_block
+                        + 12 * k_tile + 4 * (i_tile * K) + 3 * K + 4], sum10);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 3 * K + 8], &dA_carries[64 * (i_block * K) + 24 * k_block
+                        + 12 * k_tile + 4 * (i_tile * K) + 3 * K + 8], sum11);
+            } else {
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)],
+                        ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile
+                        * K)]) + sum0);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 4]) + sum1);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 8]) + sum2);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + K], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + K]) + sum3);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + K + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + K + 4]) + sum4);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + K + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + K + 8]) + sum5);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + 2 * K], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 2 * K]) + sum6);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + 2 * K + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile
+                        + 4 * (i_tile * K) + 2 * K + 4]) + sum7);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + 2 * K + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile
+                        + 4 * (i_tile * K) + 2 * K + 8]) + sum8);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + 3 * K], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
+                        * (i_tile * K) + 3 * K]) + sum9);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + 3 * K + 4], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile
+                        + 4 * (i_tile * K) + 3 * K + 4]) + sum10);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4 * (i_tile * K)
+                        + 3 * K + 8], ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile
+                        + 4 * (i_tile * K) + 3 * K + 8]) + sum11);
+            }
         }
         for (int64_t k_rest = 3 * ac_quotient(ac_index_min(K - 24 * k_block, 24), 12); k_rest
                 < ac_quotient(ac_index_min(K - 24 * k_block, 24) + 3, 4); k_rest++) {
@@ -440,25 +525,46 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
                 sum15 += dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + 3 * N + j]
                         * b_staged3;
             }
-            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile
-                    * K)], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
-                    * (i_tile * K)], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest,
-                    4)) + sum12, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest, 4));
-            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile * K)
-                    + K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
-                    * (i_tile * K) + K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
-                    * k_rest, 4)) + sum13, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
-                    * k_rest, 4));
-            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile * K)
-                    + 2 * K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest
-                    + 4 * (i_tile * K) + 2 * K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
-                    * k_rest, 4)) + sum14, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
-                    * k_rest, 4));
-            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile * K)
-                    + 3 * K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest
-                    + 4 * (i_tile * K) + 3 * K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
-                    * k_rest, 4)) + sum15, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
-                    * k_rest, 4));
+            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) > 0,
+                    0)) {
+                ac_store_carried_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
+                        * (i_tile * K)], &dA_carries[64 * (i_block * K) + 24 * k_block + 4 * k_rest
+                        + 4 * (i_tile * K)], sum12, ac_index_min(ac_index_min(K - 24 * k_block, 24)
+                        - 4 * k_rest, 4));
+                ac_store_carried_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
+                        * (i_tile * K) + K], &dA_carries[64 * (i_block * K) + 24 * k_block + 4
+                        * k_rest + 4 * (i_tile * K) + K], sum13, ac_index_min(ac_index_min(K - 24
+                        * k_block, 24) - 4 * k_rest, 4));
+                ac_store_carried_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
+                        * (i_tile * K) + 2 * K], &dA_carries[64 * (i_block * K) + 24 * k_block + 4
+                        * k_rest + 4 * (i_tile * K) + 2 * K], sum14, ac_index_min(ac_index_min(K
+                        - 24 * k_block, 24) - 4 * k_rest, 4));
+                ac_store_carried_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
+                        * (i_tile * K) + 3 * K], &dA_carries[64 * (i_block * K) + 24 * k_block + 4
+                        * k_rest + 4 * (i_tile * K) + 3 * K], sum15, ac_index_min(ac_index_min(K
+                        - 24 * k_block, 24) - 4 * k_rest, 4));
+            } else {
+                ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile
+                        * K)], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest
+                        + 4 * (i_tile * K)], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
+                        * k_rest, 4)) + sum12, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
+                        * k_rest, 4));
+                ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile
+                        * K) + K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4
+                        * k_rest + 4 * (i_tile * K) + K], ac_index_min(ac_index_min(K - 24
+                        * k_block, 24) - 4 * k_rest, 4)) + sum13, ac_index_min(ac_index_min(K - 24
+                        * k_block, 24) - 4 * k_rest, 4));
+                ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile
+                        * K) + 2 * K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4
+                        * k_rest + 4 * (i_tile * K) + 2 * K], ac_index_min(ac_index_min(K - 24
+                        * k_block, 24) - 4 * k_rest, 4)) + sum14, ac_index_min(ac_index_min(K - 24
+                        * k_block, 24) - 4 * k_rest, 4));
+                ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4 * (i_tile
+                        * K) + 3 * K], ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4
+                        * k_rest + 4 * (i_tile * K) + 3 * K], ac_index_min(ac_index_min(K - 24
+                        * k_block, 24) - 4 * k_rest, 4)) + sum15, ac_index_min(ac_index_min(K - 24
+                        * k_block, 24) - 4 * k_rest, 4));
+            }
         }
     }
     for (int64_t i_rest = 4 * ac_quotient(ac_index_min(M - 64 * i_block, 64), 4); i_rest
@@ -487,15 +593,28 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
                         * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
                         + ac_index_min(N, 1024) - 1025) + 1, 0)) + 8]);
             }
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K],
-                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K])
-                    + sum16);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K + 4],
-                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K
-                    + 4]) + sum17);
-            ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K + 8],
-                    ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K
-                    + 8]) + sum18);
+            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) > 0,
+                    0)) {
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest
+                        * K], &dA_carries[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest
+                        * K], sum16);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K
+                        + 4], &dA_carries[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest
+                        * K + 4], sum17);
+                ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K
+                        + 8], &dA_carries[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest
+                        * K + 8], sum18);
+            } else {
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K],
+                        ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest
+                        * K]) + sum16);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K + 4],
+                        ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K
+                        + 4]) + sum17);
+                ac_store_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K + 8],
+                        ac_load_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest * K
+                        + 8]) + sum18);
+            }
         }
         for (int64_t k_rest = 3 * ac_quotient(ac_index_min(K - 24 * k_block, 24), 12); k_rest
                 < ac_quotient(ac_index_min(K - 24 * k_block, 24) + 3, 4); k_rest++) {
@@ -510,23 +629,34 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
                         * ac_remainder(k_rest, 3)], ac_index_min(ac_index_min(K - 24 * k_block, 24)
                         - 4 * k_rest, 4));
             }
-            ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + i_rest * K],
-                    ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + i_rest
-                    * K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest, 4)) + sum19,
-                    ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest, 4));
+            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) > 0,
+                    0)) {
+                ac_store_carried_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest
+                        + i_rest * K], &dA_carries[64 * (i_block * K) + 24 * k_block + 4 * k_rest
+                        + i_rest * K], sum19, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4
+                        * k_rest, 4));
+            } else {
+                ac_store_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + i_rest * K],
+                        ac_load_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + i_rest
+                        * K], ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest, 4))
+                        + sum19, ac_index_min(ac_index_min(K - 24 * k_block, 24) - 4 * k_rest, 4));
+            }
         }
     }
     return AC_OK;
 }
 
-static int ac_do_task2(int64_t task, int64_t K, int64_t M, int64_t N, float *dA, const float *dC,
-        const float *B_staged) {
+static int ac_do_task2(int64_t task, int64_t K, int64_t M, int64_t N, float *dA, float *dA_carries,
+        const float *dC, const float *B_staged) {
     int64_t i_block = ac_remainder(ac_quotient(task, (K + 23) / 24), (M + 63) / 64);
     int64_t k_block = ac_remainder(task, (K + 23) / 24);
     ac_do_dA(M, i_block, K, k_block, dA);
+    if (ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) >= 1) {
+        ac_do_dA_carries(M, i_block, K, k_block, dA_carries);
+    }
     for (int64_t j_block = 0; j_block < (N + 1023) / 1024; j_block++) {
         // dA[i,k] = dC[i,j]*B[k,j];
-        ac_do_dA2(M, i_block, K, k_block, N, j_block, dC, B_staged, dA);
+        ac_do_dA2(M, i_block, K, k_block, N, j_block, dC, B_staged, dA, dA_carries);
     }
     return AC_OK;
 }
@@ -666,10 +796,28 @@ AC_ROUTINE int ac_do_dB(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
     return AC_OK;
 }
 
+AC_ROUTINE int ac_do_dB_carries(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
+        float *__restrict dB_carries) {
+    for (int64_t k = 0; k < ac_index_min(K - 64 * k_block, 64); k++) {
+        for (int64_t j_tile = 0; j_tile < ac_quotient(ac_index_min(N - 264 * j_block, 264),
+                4); j_tile++) {
+            ac_store_x4(&dB_carries[264 * j_block + 64 * (k_block * N) + 4 * j_tile + k * N],
+                    ac_splat_x4(0.0f));
+        }
+        for (int64_t j_rest = ac_quotient(ac_index_min(N - 264 * j_block, 264), 4); j_rest
+                < ac_quotient(ac_index_min(N - 264 * j_block, 264) + 3, 4); j_rest++) {
+            ac_store_first_x4(&dB_carries[264 * j_block + 64 * (k_block * N) + 4 * j_rest + k * N],
+                    ac_splat_x4(0.0f), ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+                    * j_rest, 4));
+        }
+    }
+    return AC_OK;
+}
+
 // dB[k,j] = dC[i,j]*A[i,k];
 AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block, int64_t M,
         int64_t i_block, const float *__restrict dC_staged, const float *__restrict A_staged,
-        float *__restrict dB) {
+        float *__restrict dB, float *__restrict dB_carries) {
     for (int64_t k_tile = 0; k_tile < ac_quotient(ac_index_min(K - 64 * k_block, 64),
             4); k_tile++) {
         for (int64_t j_tile = 0; j_tile < ac_quotient(ac_index_min(N - 264 * j_block, 264),
@@ -729,42 +877,81 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                 sum10 += dc_staged1 * a_staged3;
                 sum11 += dc_staged2 * a_staged3;
             }
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)],
-                    ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile
-                    * N)]) + sum0);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
-                    + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + 4]) + sum1);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
-                    + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + 8]) + sum2);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
-                    + N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + N]) + sum3);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + N
-                    + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + N + 4]) + sum4);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + N
-                    + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + N + 8]) + sum5);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
-                    * N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + 2 * N]) + sum6);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
-                    * N + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + 2 * N + 4]) + sum7);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 2
-                    * N + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + 2 * N + 8]) + sum8);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
-                    * N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + 3 * N]) + sum9);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
-                    * N + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + 3 * N + 4]) + sum10);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N) + 3
-                    * N + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
-                    * (k_tile * N) + 3 * N + 8]) + sum11);
+            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) > 0, 0)) {
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N)], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N)], sum0);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 4], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + 4], sum1);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 8], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + 8], sum2);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + N], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + N], sum3);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + N + 4], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + N + 4], sum4);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + N + 8], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + N + 8], sum5);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 2 * N], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + 2 * N], sum6);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 2 * N + 4], &dB_carries[264 * j_block + 64 * (k_block * N)
+                        + 12 * j_tile + 4 * (k_tile * N) + 2 * N + 4], sum7);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 2 * N + 8], &dB_carries[264 * j_block + 64 * (k_block * N)
+                        + 12 * j_tile + 4 * (k_tile * N) + 2 * N + 8], sum8);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 3 * N], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + 3 * N], sum9);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 3 * N + 4], &dB_carries[264 * j_block + 64 * (k_block * N)
+                        + 12 * j_tile + 4 * (k_tile * N) + 3 * N + 4], sum10);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 3 * N + 8], &dB_carries[264 * j_block + 64 * (k_block * N)
+                        + 12 * j_tile + 4 * (k_tile * N) + 3 * N + 8], sum11);
+            } else {
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile
+                        * N)], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N)]) + sum0);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 4]) + sum1);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + 8]) + sum2);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
+                        * (k_tile * N) + N]) + sum3);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + N + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile
+                        + 4 * (k_tile * N) + N + 4]) + sum4);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + N + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile
+                        + 4 * (k_tile * N) + N + 8]) + sum5);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + 2 * N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile
+                        + 4 * (k_tile * N) + 2 * N]) + sum6);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + 2 * N + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + 2 * N + 4]) + sum7);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + 2 * N + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + 2 * N + 8]) + sum8);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + 3 * N], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile
+                        + 4 * (k_tile * N) + 3 * N]) + sum9);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + 3 * N + 4], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + 3 * N + 4]) + sum10);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4 * (k_tile * N)
+                        + 3 * N + 8], ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12
+                        * j_tile + 4 * (k_tile * N) + 3 * N + 8]) + sum11);
+            }
         }
         for (int64_t j_rest = 3 * ac_quotient(ac_index_min(N - 264 * j_block, 264), 12); j_rest
                 < ac_quotient(ac_index_min(N - 264 * j_block, 264) + 3, 4); j_rest++) {
@@ -797,26 +984,45 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 3];
             }
-            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile
-                    * N)], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
-                    * (k_tile * N)], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest,
-                    4)) + sum12, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest,
-                    4));
-            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile * N)
-                    + N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
-                    * (k_tile * N) + N], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
-                    * j_rest, 4)) + sum13, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
-                    * j_rest, 4));
-            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile * N)
-                    + 2 * N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest
-                    + 4 * (k_tile * N) + 2 * N], ac_index_min(ac_index_min(N - 264 * j_block, 264)
-                    - 4 * j_rest, 4)) + sum14, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
-                    * j_rest, 4));
-            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile * N)
-                    + 3 * N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest
-                    + 4 * (k_tile * N) + 3 * N], ac_index_min(ac_index_min(N - 264 * j_block, 264)
-                    - 4 * j_rest, 4)) + sum15, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
-                    * j_rest, 4));
+            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) > 0, 0)) {
+                ac_store_carried_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
+                        * (k_tile * N)], &dB_carries[264 * j_block + 64 * (k_block * N) + 4 * j_rest
+                        + 4 * (k_tile * N)], sum12, ac_index_min(ac_index_min(N - 264 * j_block,
+                        264) - 4 * j_rest, 4));
+                ac_store_carried_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
+                        * (k_tile * N) + N], &dB_carries[264 * j_block + 64 * (k_block * N) + 4
+                        * j_rest + 4 * (k_tile * N) + N], sum13, ac_index_min(ac_index_min(N - 264
+                        * j_block, 264) - 4 * j_rest, 4));
+                ac_store_carried_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
+                        * (k_tile * N) + 2 * N], &dB_carries[264 * j_block + 64 * (k_block * N) + 4
+                        * j_rest + 4 * (k_tile * N) + 2 * N], sum14, ac_index_min(ac_index_min(N
+                        - 264 * j_block, 264) - 4 * j_rest, 4));
+                ac_store_carried_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
+                        * (k_tile * N) + 3 * N], &dB_carries[264 * j_block + 64 * (k_block * N) + 4
+                        * j_rest + 4 * (k_tile * N) + 3 * N], sum15, ac_index_min(ac_index_min(N
+                        - 264 * j_block, 264) - 4 * j_rest, 4));
+            } else {
+                ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile
+                        * N)], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest
+                        + 4 * (k_tile * N)], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+                        * j_rest, 4)) + sum12, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+                        * j_rest, 4));
+                ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile
+                        * N) + N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4
+                        * j_rest + 4 * (k_tile * N) + N], ac_index_min(ac_index_min(N - 264
+                        * j_block, 264) - 4 * j_rest, 4)) + sum13, ac_index_min(ac_index_min(N - 264
+                        * j_block, 264) - 4 * j_rest, 4));
+                ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile
+                        * N) + 2 * N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4
+                        * j_rest + 4 * (k_tile * N) + 2 * N], ac_index_min(ac_index_min(N - 264
+                        * j_block, 264) - 4 * j_rest, 4)) + sum14, ac_index_min(ac_index_min(N - 264
+                        * j_block, 264) - 4 * j_rest, 4));
+                ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4 * (k_tile
+                        * N) + 3 * N], ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4
+                        * j_rest + 4 * (k_tile * N) + 3 * N], ac_index_min(ac_index_min(N - 264
+                        * j_block, 264) - 4 * j_rest, 4)) + sum15, ac_index_min(ac_index_min(N - 264
+                        * j_block, 264) - 4 * j_rest, 4));
+            }
         }
     }
     for (int64_t k_rest = 4 * ac_quotient(ac_index_min(K - 64 * k_block, 64), 4); k_rest
@@ -849,15 +1055,27 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 8])
                         * a_staged4;
             }
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N],
-                    ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N])
-                    + sum16);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N + 4],
-                    ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N
-                    + 4]) + sum17);
-            ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N + 8],
-                    ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N
-                    + 8]) + sum18);
+            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) > 0, 0)) {
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest
+                        * N], &dB_carries[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest
+                        * N], sum16);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest
+                        * N + 4], &dB_carries[264 * j_block + 64 * (k_block * N) + 12 * j_tile
+                        + k_rest * N + 4], sum17);
+                ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest
+                        * N + 8], &dB_carries[264 * j_block + 64 * (k_block * N) + 12 * j_tile
+                        + k_rest * N + 8], sum18);
+            } else {
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N],
+                        ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest
+                        * N]) + sum16);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N + 4],
+                        ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N
+                        + 4]) + sum17);
+                ac_store_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N + 8],
+                        ac_load_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest * N
+                        + 8]) + sum18);
+            }
         }
         for (int64_t j_rest = 3 * ac_quotient(ac_index_min(N - 264 * j_block, 264), 12); j_rest
                 < ac_quotient(ac_index_min(N - 264 * j_block, 264) + 3, 4); j_rest++) {
@@ -875,23 +1093,34 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + ac_remainder(k_rest,
                         4)];
             }
-            ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + k_rest * N],
-                    ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + k_rest
-                    * N], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest, 4))
-                    + sum19, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4 * j_rest, 4));
+            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) > 0, 0)) {
+                ac_store_carried_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest
+                        + k_rest * N], &dB_carries[264 * j_block + 64 * (k_block * N) + 4 * j_rest
+                        + k_rest * N], sum19, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+                        * j_rest, 4));
+            } else {
+                ac_store_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + k_rest * N],
+                        ac_load_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest
+                        + k_rest * N], ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+                        * j_rest, 4)) + sum19, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4
+                        * j_rest, 4));
+            }
         }
     }
     return AC_OK;
 }
 
-static int ac_do_task5(int64_t task, int64_t N, int64_t K, int64_t M, float *dB,
+static int ac_do_task5(int64_t task, int64_t N, int64_t K, int64_t M, float *dB, float *dB_carries,
         const float *dC_staged, const float *A_staged) {
     int64_t k_block = ac_remainder(ac_quotient(task, (N + 263) / 264), (K + 63) / 64);
     int64_t j_block = ac_remainder(task, (N + 263) / 264);
     ac_do_dB(K, k_block, N, j_block, dB);
+    if (ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) >= 1) {
+        ac_do_dB_carries(K, k_block, N, j_block, dB_carries);
+    }
     for (int64_t i_block = 0; i_block < (M + 127) / 128; i_block++) {
         // dB[k,j] = dC[i,j]*A[i,k];
-        ac_do_dB2(K, k_block, N, j_block, M, i_block, dC_staged, A_staged, dB);
+        ac_do_dB2(K, k_block, N, j_block, M, i_block, dC_staged, A_staged, dB, dB_carries);
     }
     return AC_OK;
 }
@@ -899,15 +1128,17 @@ static int ac_do_task5(int64_t task, int64_t N, int64_t K, int64_t M, float *dB,
 static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const float *B,
         const float *dC, float *dA, float *dB, char *workspace, size_t bytes, size_t *needed) {
     int threads = AC_THREADS;
-    size_t shared = (size_t)(64 * ((ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128)
-            + ac_index_min(M, 128) - 129) + 1, 0) * ((ac_index_max(ac_index_min(K - 1, 64 * ((K
-            + 63) / 64) + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4) + 3) / 4) + ac_index_max(64
-            * ((3 * (((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24)
-            - 25) + 1, 0) + 11) / 12) * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
-            + ac_index_min(N, 1024) - 1025) + 1, 0)) + 3) / 4), 64 * ((3
+    size_t shared = (size_t)(64 * ((K * N * ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1)
+            + 15) / 16) + ac_index_max(64 * ((3 * (((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23)
+            / 24) + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12) * ac_index_max(ac_index_min(N - 1,
+            1024 * ((N + 1023) / 1024) + ac_index_min(N, 1024) - 1025) + 1, 0)) + 3) / 4), 64 * ((3
             * (ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128)
             - 129) + 1, 0) * ((ac_index_max(ac_index_min(N - 1, 264 * ((N + 263) / 264)
-            + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12)) + 3) / 4)) + 64);
+            + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12)) + 3) / 4)) + ac_index_max(64 * ((K
+            * M * ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) + 15) / 16), 64
+            * ((ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128)
+            - 129) + 1, 0) * ((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64)
+            + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4) + 3) / 4)) + 64);
     size_t each = (size_t)(0);
     if (needed) return *needed = shared + each * (size_t)threads, AC_OK;
     if (!workspace || bytes < shared + each) return AC_NO_MEMORY;
@@ -922,6 +1153,23 @@ static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const
             - 1025) + 1, 0)) + 3) / 4), 64 * ((3 * (ac_index_max(ac_index_min(M - 1, 128 * ((M
             + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0) * ((ac_index_max(ac_index_min(N - 1,
             264 * ((N + 263) / 264) + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12)) + 3) / 4)));
+    float *dA_carries = (float *)(workspace + ac_index_max(64 * ((3 * (((ac_index_max(ac_index_min(K
+            - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25) + 1, 0) + 11) / 12)
+            * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024) + ac_index_min(N, 1024)
+            - 1025) + 1, 0)) + 3) / 4), 64 * ((3 * (ac_index_max(ac_index_min(M - 1, 128 * ((M
+            + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0) * ((ac_index_max(ac_index_min(N - 1,
+            264 * ((N + 263) / 264) + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12)) + 3) / 4)));
+    float *dB_carries = (float *)(workspace + (ac_index_max(64 * ((3
+            * (((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25)
+            + 1, 0) + 11) / 12) * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
+            + ac_index_min(N, 1024) - 1025) + 1, 0)) + 3) / 4), 64 * ((3
+            * (ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128)
+            - 129) + 1, 0) * ((ac_index_max(ac_index_min(N - 1, 264 * ((N + 263) / 264)
+            + ac_index_min(N, 264) - 265) + 1, 0) + 11) / 12)) + 3) / 4)) + ac_index_max(64 * ((K
+            * M * ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) + 15) / 16), 64
+            * ((ac_index_max(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128)
+            - 129) + 1, 0) * ((ac_index_max(ac_index_min(K - 1, 64 * ((K + 63) / 64)
+            + ac_index_min(K, 64) - 65) + 1, 0) + 3) / 4) + 3) / 4))));
     AC_PARALLEL((((ac_index_max(ac_index_min(K - 1, 24 * ((K + 23) / 24) + ac_index_min(K, 24) - 25)
             + 1, 0) + 11) / 12 + 1) / 2) * ac_index_max(ac_quotient(ac_index_min(N - 1, 1024 * ((N
             + 1023) / 1024) + ac_index_min(N, 1024) - 1025), 1024) + 1, 0) >= 2)
@@ -934,7 +1182,7 @@ static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const
     if (status) return status;
     AC_PARALLEL(((K + 23) / 24) * ((M + 63) / 64) >= 2)
     for (int64_t task = 0; task < ((K + 23) / 24) * ((M + 63) / 64); task++) {
-        ac_do_task2(task, K, M, N, dA, dC, B_staged);
+        ac_do_task2(task, K, M, N, dA, dA_carries, dC, B_staged);
     }
     if (status) return status;
     AC_PARALLEL(ac_quotient(ac_index_min(M - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128)
@@ -962,7 +1210,7 @@ static int ac_run_generic(int64_t M, int64_t N, int64_t K, const float *A, const
     if (status) return status;
     AC_PARALLEL(((K + 63) / 64) * ((N + 263) / 264) >= 2)
     for (int64_t task = 0; task < ((K + 63) / 64) * ((N + 263) / 264); task++) {
-        ac_do_task5(task, N, K, M, dB, dC_staged, A_staged);
+        ac_do_task5(task, N, K, M, dB, dB_carries, dC_staged, A_staged);
     }
     if (status) return status;
     return AC_OK;

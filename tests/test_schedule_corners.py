@@ -1,5 +1,7 @@
 """Corners of the back end that random small programs do not reach, each against NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -25,13 +27,13 @@ def normal(*shapes):
     return [rng.standard_normal(shape) for shape in shapes]
 
 
-def as_written(text):
+def as_written(text, options=NATIVE):
     """The tuned function of a program that the optimiser has not had the chance to reshape."""
     program = read_program(text)
-    versions = {NATIVE.target: lower(scheduled(program, NATIVE), NATIVE.dtype)}
-    interface = Interface(program, NATIVE.dtype, None)
+    versions = {options.target: lower(scheduled(program, options), options.dtype)}
+    interface = Interface(program, options.dtype, None)
     source = source_file(interface, lower_requirements(program), versions, "c")
-    return Function(program, NATIVE.dtype, source, lambda: source)
+    return Function(program, options.dtype, source, lambda: source)
 
 
 def test_a_scan_copies_its_state_again_once_it_has_written_a_step():
@@ -67,6 +69,13 @@ def test_every_other_term_of_a_triangle():
     (x,) = normal(64)
     y = as_written("Y<64>[h] = sum[r in 0:h+1](select((h-r)%2 == 0, X<64>[r], 0.0))")(x)
     np.testing.assert_allclose(y, [x[h % 2 : h + 1 : 2].sum() for h in range(64)], atol=1e-12)
+
+
+def test_a_scatter_that_comes_back_to_a_vector_loads_it_again():
+    (x,) = normal(12)
+    text = "Y<8>[h] = sum[i](select(i%8 == h, X<12>[i], 0.0))"
+    y = as_written(text, replace(NATIVE, target=target_named("generic"), seed=0))(x)
+    np.testing.assert_allclose(y, np.bincount(np.arange(12) % 8, x), atol=1e-12)
 
 
 def test_taps_that_are_far_apart_do_not_copy_what_lies_between():

@@ -22,7 +22,7 @@ from autograd_compiler.lower.loops import (
     Type,
     Value,
     Variable,
-    is_address,
+    addresses,
 )
 
 # How tightly an expression binds. Logic and comparisons share a level, so they get brackets.
@@ -117,6 +117,8 @@ class Speller:
             case "!" | "neg", (arg,):
                 sign = "-" if op == "neg" else "!" if lanes == 1 else "~"
                 return sign + self.value(arg, ATOM), UNARY
+            case "seldom", (arg,):
+                return f"__builtin_expect({self.value(arg)}, 0)", ATOM
             case "list", _:
                 return f"({self.type(node.type)}){{{', '.join(map(self.value, args))}}}", UNARY
             case "convert", (arg,):
@@ -128,7 +130,7 @@ class Speller:
                 return self._call("splat_integer", lanes, f"-({self.value(arg)})")
             case "select" | "splat", _ if kind is not Kind.REAL:
                 op = f"{op}_integer"
-        spelt = [self._address(a) if is_address(node, a) else self.value(a) for a in args]
+        spelt = [self._address(a) if a in addresses(node) else self.value(a) for a in args]
         lanes = max([lanes, *(arg.type.lanes for arg in args)])
         return self._call(_LIBRARY_NAMES.get(op, op), lanes, *spelt)
 

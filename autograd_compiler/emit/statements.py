@@ -86,7 +86,8 @@ class Writer:
             case loops.Assign(target, value):
                 self._assign(target, value)
             case loops.Effect(operation):
-                self._note_write(*operation.args[:1])
+                for changed in statement.changed:
+                    self._note_write(changed)
                 self.line(f"{spell.value(operation)};")
             case loops.Fail(status):
                 self.may_fail = True
@@ -137,7 +138,7 @@ class Writer:
         else:
             self.line(f"{left} = {self.spell.value(value)};")
 
-    def _note_write(self, target: Value | None = None) -> None:
+    def _note_write(self, target: Value) -> None:
         if isinstance(target, Cell):
             self.written.add(self.spell.buffer(target.buffer))
 

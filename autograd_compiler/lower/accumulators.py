@@ -56,10 +56,32 @@ class Fold:
         self.pending.clear()
 
     def result(self, op: str, start: Index) -> Value:
-        totals: list[Value] = [*self.totals]
+        return self._fold([*self.totals])
+
+    def _fold(self, totals: list[Value]) -> Value:
         total = reduce(lambda left, right: combine(self.op, left, right), totals)
         return (
             Operation(f"fold_{self.op}", (total,), Type(Kind.REAL)) if self.across else real(total)
+        )
+
+
+class LongSum(Fold):
+    """A vector sum whose accumulators are emptied now and then into others, before they grow."""
+
+    def __init__(self, scope: Scope, op: str, type: Type, across: bool) -> None:
+        super().__init__(scope, op, type, across)
+        self.banked = [scope.declare("banked", type) for _ in self.totals]
+
+    def bank(self) -> None:
+        for total, banked in zip(self.totals, self.banked, strict=True):
+            lost = Operation("rounded_away", (banked, total), total.type)
+            rest = self.scope.declare("rest", total.type, lost)
+            self.scope.emit(Assign(banked, operate("+", banked, total)))
+            self.scope.emit(Assign(total, rest))
+
+    def result(self, op: str, start: Index) -> Value:
+        return self._fold(
+            [operate("+", *pair) for pair in zip(self.banked, self.totals, strict=True)]
         )
 
 

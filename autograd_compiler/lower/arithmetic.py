@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from autograd_compiler.ir.index import ZERO, Index, as_index, constant, maximum, minimum
+from autograd_compiler.ir.index import ZERO, Index, as_index, constant
 from autograd_compiler.ir.ops import OPS
 from autograd_compiler.lower.loops import (
     REAL,
@@ -16,6 +16,7 @@ from autograd_compiler.lower.loops import (
     Type,
     Value,
 )
+from autograd_compiler.schedule.facts import clamp
 
 _LOGIC = ("&&", "||", "!")
 _TAKE_SCALARS = ("+", "-", "*", "/")  # beside a vector, with no need to spread them first
@@ -67,6 +68,11 @@ def compare(op: str, left: Index, right: Index | int) -> Value:
     return Operation(op, (Integer(left), Integer(as_index(right))), TRUTH)
 
 
+def seldom(condition: Value) -> Value:
+    """The same condition, which tells the C compiler to favour the code for when it fails."""
+    return Operation("seldom", (condition,), TRUTH)
+
+
 def sign_test(index: Index, equality: bool) -> Value:
     """`index >= 0` or `index == 0`, with the negative terms moved to the right."""
     left = Index(tuple(term for term in index.terms if term[1] > 0), 0)
@@ -83,7 +89,3 @@ def lane_list(numbers: Sequence[int]) -> Value:
 def first_lanes(count: Index, lanes: int) -> Value:
     """The mask of the lanes below `count`, which may be any integer."""
     return operate("<", lane_list(range(lanes)), Integer(clamp(count, lanes)))
-
-
-def clamp(count: Index, most: int) -> Index:
-    return minimum(maximum(count, 0), most)

@@ -44,8 +44,10 @@ class Value(Node):
 
     @cached_property
     def variables(self) -> frozenset[Value]:
-        parts = (child.variables for child in self.children if isinstance(child, Value))
-        return frozenset({self}) if isinstance(self, Variable) else frozenset().union(*parts)
+        """What a statement can change in it: its variables, and its cells."""
+        if isinstance(self, Variable | Cell):
+            return frozenset({self})
+        return frozenset().union(*(c.variables for c in self.children if isinstance(c, Value)))
 
 
 class Number(Value):
@@ -96,10 +98,10 @@ class Operation(Value):
     type: Type
 
 
-def is_address(operation: Operation, arg: Value) -> bool:
-    """Whether the argument is the cell where a vector load or store starts."""
+def addresses(operation: Operation) -> tuple[Value, ...]:
+    """The arguments that are cells where a load or store starts."""
     accesses = operation.op.startswith(("load", "store", "stream"))
-    return accesses and arg is operation.args[0]
+    return operation.args[: accesses + operation.op.startswith("store_carried")]
 
 
 @dataclass(frozen=True)
@@ -118,9 +120,13 @@ class Assign:
 
 @dataclass(frozen=True)
 class Effect:
-    """An operation that changes its first argument, if it has one."""
+    """An operation that changes what is at its addresses, or else its argument."""
 
     operation: Operation
+
+    @property
+    def changed(self) -> tuple[Value, ...]:
+        return addresses(self.operation) or self.operation.args
 
 
 @dataclass(frozen=True)

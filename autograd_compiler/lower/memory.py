@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from autograd_compiler.ir.expr import Tensor
 from autograd_compiler.ir.index import Index, constant, var
 from autograd_compiler.lower.accumulators import combine
-from autograd_compiler.lower.arithmetic import clamp, spread
+from autograd_compiler.lower.arithmetic import spread
 from autograd_compiler.lower.loops import (
     Cell,
     Effect,
@@ -27,6 +27,7 @@ from autograd_compiler.lower.loops import (
     Value,
 )
 from autograd_compiler.lower.scope import Scope
+from autograd_compiler.schedule.facts import clamp
 from autograd_compiler.schedule.lanes import (
     LANE,
     MOST_WINDOWS,
@@ -41,10 +42,12 @@ from autograd_compiler.schedule.plan import storage
 class Memory:
     """Access to the first `count` lanes of vectors in one buffer."""
 
-    def __init__(self, scope: Scope, buffer: Tensor, count: Index) -> None:
-        self.scope, self.buffer, self.count = scope, buffer, count
+    def __init__(
+        self, scope: Scope, buffer: Tensor, count: Index, carry: Tensor | None = None
+    ) -> None:
+        self.scope, self.buffer, self.count, self.carry = scope, buffer, count, carry
         self.lanes = scope.tile.lanes
-        self.whole_store = "stream" if storage(buffer) in scope.streamed else "store"
+        self.streams = storage(buffer) in scope.streamed
         self.type = Type(Kind.REAL, self.lanes)
 
     def load_where(self, offset: Index, mask: Value) -> Value | None:
@@ -109,12 +112,15 @@ class Memory:
         return self._call("load_first", cell, Integer(count))
 
     def _store(self, first: Index, count: Index, vector: Value, reduction: str | None) -> None:
-        if reduction:
+        op, cells = "store", [Cell(self.buffer, first)]
+        if self.carry:
+            op, cells = "store_carried", [*cells, Cell(self.carry, first)]
+        elif reduction:
             vector = combine(reduction, self._contiguous(first, count), vector)
         if count.value == self.lanes:
-            call = self._call(self.whole_store, Cell(self.buffer, first), vector)
+            call = self._call("stream" if self.streams else op, *cells, vector)
         else:
-            call = self._call("store_first", Cell(self.buffer, first), vector, Integer(count))
+            call = self._call(f"{op}_first", *cells, vector, Integer(count))
         self.scope.emit(Effect(call))
 
     def _shuffled(self, wanted: dict[Index, list[Index]]) -> dict[Index, Value]:

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import partial
 from math import prod
 from typing import TYPE_CHECKING
 
-from autograd_compiler.ir.bounds import bound
-from autograd_compiler.ir.expr import Reduce
-from autograd_compiler.ir.index import ZERO, var
-from autograd_compiler.lower.accumulators import Fold, Search
-from autograd_compiler.lower.arithmetic import compare, first_lanes, real, select
-from autograd_compiler.lower.loops import Kind, Type, Value
-from autograd_compiler.lower.scope import Point, group_by
+from autograd_compiler.ir.bounds import Ranges, bound
+from autograd_compiler.ir.expr import Axis, Reduce
+from autograd_compiler.ir.index import ONE, ZERO, constant, var
+from autograd_compiler.lower.accumulators import Fold, LongSum, Search
+from autograd_compiler.lower.arithmetic import compare, first_lanes, operate, real, seldom, select
+from autograd_compiler.lower.loops import (
+    INTEGER,
+    Assign,
+    Declare,
+    Integer,
+    Kind,
+    Operation,
+    Statement,
+    Type,
+    Value,
+)
+from autograd_compiler.lower.scope import Point, Scope, group_by
 from autograd_compiler.lower.tiles import tiles
+from autograd_compiler.schedule.chains import CHAIN, LONG_SUM_CHAIN, ceiling, most_trips
 from autograd_compiler.schedule.facts import LONGEST_SEARCH, SEARCHES, outer_reductions
 from autograd_compiler.schedule.lanes import LANE
 from autograd_compiler.status import Status
@@ -45,6 +56,7 @@ def run_reductions(evaluator: Evaluator, nodes: list[Reduce], points: list[Point
         for node in running
         for key, point in _distinct(node, points).items()
     }
+    outer_block, outer_counters = scope.block, scope.counters
     for tile in tiles(scope, axes, points, evaluator.index):
         columns = evaluator.together([node.body for node in running], tile)
         terms = {
@@ -56,10 +68,34 @@ def run_reductions(evaluator: Evaluator, nodes: list[Reduce], points: list[Point
             _add(evaluator, accumulators[point.key(node)], node, point, term)
         for accumulator in accumulators.values():
             accumulator.commit()
+        fed = dict.fromkeys(accumulators[point.key(node)] for node, point, _ in terms.values())
+        if long := [each for each in fed if isinstance(each, LongSum)]:
+            loops = [a for name, a in scope.counters.items() if name not in outer_counters]
+            if _most_points(loops, scope.counters) > LONG_SUM_CHAIN:
+                _bank_now_and_then(scope, long, names, outer_block)
     for node in nodes:
         for key, point in _distinct(node, points).items():
             accumulator = accumulators[point.key(searches.get(node, node))]
             scope.known[key] = accumulator.result(node.op, evaluator.index(axes[0].start, point))
+
+
+def _most_points(axes: Iterable[Axis], ranges: Ranges) -> float:
+    return prod(max(1, ceiling(most_trips(axis.extent, ranges))) for axis in axes)
+
+
+def _bank_now_and_then(
+    scope: Scope, sums: list[LongSum], summed: list[str], outside: list[Statement]
+) -> None:
+    """Counts this loop's trips in a variable that outlasts the sum's other loops."""
+    unrolled = prod(scope.tile.count(name) for name in summed if name != scope.tile.vector)
+    period = Integer(constant(max(1, LONG_SUM_CHAIN // unrolled)))
+    left = scope.fresh("left", INTEGER)
+    outside.append(Declare(left, (period,)))
+    scope.emit(Assign(left, Operation("-", (left, Integer(ONE)), INTEGER)))
+    with scope.when(seldom(operate("==", left, Integer(ZERO)))):
+        scope.emit(Assign(left, period))
+        for each in sums:
+            each.bank()
 
 
 def _distinct(node: Reduce, points: list[Point]) -> dict[Hashable, Point]:
@@ -76,6 +112,10 @@ def _start(evaluator: Evaluator, node: Reduce, point: Point) -> Fold:
         if node.op in SEARCHES and terms >= LONGEST_SEARCH:
             extent = evaluator.index(node.axes[0].extent, point)
             scope.fail_if(compare(">=", extent, LONGEST_SEARCH), Status.BAD_SIZE)
+        shares = tile.count(tile.vector or "") if across else 1
+        is_long = _most_points(node.axes, evaluator.ranges) > CHAIN * shares
+        if is_long and node.op == "sum" and scope.dtype == "float":
+            return LongSum(scope, node.op, type, across)
     else:
         is_long = node.op == "sum" and scope.dtype == "float" and terms > SHORT_SUM
         type = Type(Kind.WIDE if is_long else Kind.REAL)

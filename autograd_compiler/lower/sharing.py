@@ -24,7 +24,7 @@ from autograd_compiler.lower.loops import (
     Type,
     Value,
     Variable,
-    is_address,
+    addresses,
 )
 
 LONGEST_EXPRESSION = 9  # in operations: what still fits on a line or two
@@ -45,7 +45,7 @@ def share_values(block: Block, fresh: Fresh, outer: dict[Value, Value] | None = 
         if isinstance(value, Element):
             spelt = value.replace(whole=shared(value.whole)[0])
         elif isinstance(value, Operation):
-            parts = [(arg, 0) if is_address(value, arg) else shared(arg) for arg in value.args]
+            parts = [(arg, 0) if arg in addresses(value) else shared(arg) for arg in value.args]
             spelt = value.replace(args=tuple(part for part, _ in parts))
             size = 1 + sum(part_size for _, part_size in parts)
         if isinstance(value, Operation | Cell) and (uses[value] > 1 or size > LONGEST_EXPRESSION):
@@ -54,17 +54,22 @@ def share_values(block: Block, fresh: Fresh, outer: dict[Value, Value] | None = 
             return variable, 0
         return spelt, size
 
+    def forget(changed: Value) -> None:
+        for stale in [known for known in names if changed in known.variables]:
+            del names[stale]
+
     for statement in block:
         match statement:
             case Declare(variable, values):
                 statement = Declare(variable, tuple(shared(value)[0] for value in values))
             case Assign(target, value):
                 statement = Assign(target, shared(value)[0])
-                for stale in [known for known in names if target in known.variables]:
-                    del names[stale]
-            case Effect(Operation(op, (changed, *args), type)):
-                args = [shared(arg)[0] for arg in args]
-                statement = Effect(Operation(op, (changed, *args), type))
+                forget(target)
+            case Effect(operation):
+                args = (shared(arg)[0] for arg in operation.args[len(statement.changed) :])
+                statement = Effect(operation.replace(args=(*statement.changed, *args)))
+                for changed in statement.changed:
+                    forget(changed)
             case For():
                 statement = replace(statement, body=share_values(statement.body, fresh, names))
             case If(condition, then, otherwise):
@@ -83,7 +88,7 @@ def _count_uses(block: Block, named: dict[Value, Value]) -> Counter[Value]:
         uses[value] += 1
         if uses[value] == 1 and value not in named:
             if isinstance(value, Operation):
-                stack += (arg for arg in value.args if not is_address(value, arg))
+                stack += (arg for arg in value.args if arg not in addresses(value))
             elif isinstance(value, Element):
                 stack.append(value.whole)
     return uses
@@ -95,11 +100,11 @@ def _values(statement: Statement) -> Iterator[Value]:
             yield from values
         case Assign(_, value) | If(value):
             yield value
-        case Effect(Operation(_, args)):
-            yield from args[1:]
+        case Effect(operation):
+            yield from operation.args[len(statement.changed) :]
 
 
 def _hint(value: Value) -> str:
-    if isinstance(value, Operation) and value.args and is_address(value, value.args[0]):
+    if isinstance(value, Operation) and addresses(value):
         value = value.args[0]
     return value.buffer.name.lower() if isinstance(value, Cell) else "t"

@@ -4,17 +4,36 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial, reduce
 from operator import mul
 
 from autograd_compiler import limits
 from autograd_compiler.ir.bounds import Ranges, Tighten, ranges_of
 from autograd_compiler.ir.expr import TRUE, Axis, IndexValue, Tensor, all_of, apply, within
-from autograd_compiler.ir.index import ZERO, Index, constant, maximum, minimum, product, size, var
+from autograd_compiler.ir.index import (
+    ONE,
+    ZERO,
+    Index,
+    constant,
+    maximum,
+    minimum,
+    product,
+    size,
+    var,
+)
 from autograd_compiler.ir.mutator import substitute_index
 from autograd_compiler.ir.program import Program
 from autograd_compiler.lower.accumulators import combine
-from autograd_compiler.lower.arithmetic import operate, real, sign_test, spread, truth
+from autograd_compiler.lower.arithmetic import (
+    compare,
+    operate,
+    real,
+    seldom,
+    sign_test,
+    spread,
+    truth,
+)
 from autograd_compiler.lower.loops import (
     INTEGER,
     REAL,
@@ -174,18 +193,34 @@ def _store_all(evaluator: Evaluator, stores: tuple[Store, ...], points: list[Poi
         for value, point in zip(column, points, strict=True):
             key = store.target.tensor, point.count, store.reduction
             groups.setdefault(key, []).append((store, value, point))
-    for (buffer, count, reduction), entries in groups.items():
-        vector, targets = points[0].vector, [flat_offset(store.target) for store, _, _ in entries]
-        if vector and not buffer.integer and not any(needs_each_lane(t, vector) for t in targets):
-            vectors = {
-                evaluator.index(target, point): real(value)
-                for target, (_, value, point) in zip(targets, entries, strict=True)
-            }
-            memory = Memory(evaluator.scope, buffer, count)
-            if len(vectors) == len(entries) and memory.store(vectors, reduction):
-                continue
-        for entry in entries:
-            _store_elements(evaluator, *entry)
+    for entries in groups.values():
+        carry = entries[0][0].carry
+        if not carry or carry.tensor.shape[0] is ONE:
+            _store_alike(evaluator, entries)
+            continue
+        with evaluator.scope.nested() as carried:
+            _store_alike(evaluator, entries)
+        with evaluator.scope.nested() as plain:
+            _store_alike(evaluator, [(replace(s, carry=None), v, p) for s, v, p in entries])
+        evaluator.scope.emit(If(seldom(compare(">", carry.tensor.shape[0], 0)), carried, plain))
+
+
+def _store_alike(evaluator: Evaluator, entries: list[tuple[Store, Value, Point]]) -> None:
+    """Makes stores that have one tensor, one reduction and one number of lanes."""
+    first, _, some = entries[0]
+    buffer, vector = first.target.tensor, some.vector
+    targets = [flat_offset(store.target) for store, _, _ in entries]
+    if vector and not buffer.integer and not any(needs_each_lane(t, vector) for t in targets):
+        vectors = {
+            evaluator.index(target, point): real(value)
+            for target, (_, value, point) in zip(targets, entries, strict=True)
+        }
+        carry = first.carry.tensor if first.carry else None
+        memory = Memory(evaluator.scope, buffer, some.count, carry)
+        if len(vectors) == len(entries) and memory.store(vectors, first.reduction):
+            return
+    for entry in entries:
+        _store_elements(evaluator, *entry)
 
 
 def _store_elements(evaluator: Evaluator, store: Store, value: Value, point: Point) -> None:
@@ -197,8 +232,12 @@ def _store_elements(evaluator: Evaluator, store: Store, value: Value, point: Poi
         )
         lane = Element(vector, var(LANE), Type(value.type.kind))
         evaluator.each_lane(point, partial(_store_elements, evaluator, store, lane))
+        return
+    cell = Cell(buffer, evaluator.index(flat_offset(store.target), point))
+    if store.carry:
+        carry = cell.replace(buffer=store.carry.tensor)
+        scope.emit(Effect(Operation("store_carried", (cell, carry, value), REAL)))
     else:
-        cell = Cell(buffer, evaluator.index(flat_offset(store.target), point))
         scope.emit(
             Assign(cell, combine(store.reduction, cell, value) if store.reduction else value)
         )

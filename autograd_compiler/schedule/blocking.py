@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from math import ceil, prod
 
 from autograd_compiler.ir.expr import Reduce
+from autograd_compiler.schedule.chains import CHAIN, LONG_SUM, LONG_SUM_CHAIN
 from autograd_compiler.schedule.cost import Choice
-from autograd_compiler.schedule.facts import can_cut, is_open
+from autograd_compiler.schedule.facts import can_cut, is_open, outer_reductions
 from autograd_compiler.schedule.plan import storage
 from autograd_compiler.schedule.profile import Profile
 from autograd_compiler.schedule.site import Site
@@ -17,8 +18,6 @@ MOST_CHUNKS = 256
 SHORT_RUN = 384  # bytes: what starting a run of memory costs, as bytes of traffic
 REVISIT = 3  # what a result costs for each block that adds to it, as loads of it
 BYTES_A_CYCLE = 16  # from beyond the second cache
-# A float32 sum loses about a unit in the last place for each few terms, once they are alike.
-CHAIN, LONG_SUM, LONG_SUM_CHAIN = 4096, 1 << 16, 256
 
 Sizes = dict[str, int]
 
@@ -180,9 +179,15 @@ class Blocking:
 
 def can_cut_sum(profile: Profile, name: str) -> bool:
     """Whether the index is the main reductions' alone, and those can be taken in blocks."""
-    others = (node for node, _ in profile.reductions if node not in profile.main)
+    others = [node for node, _ in profile.reductions if node not in profile.main]
     shared = any(axis.name == name for node in others for axis in node.axes)
-    return name in profile.summed and profile.is_separable and not shared
+    # Each block would find the peak of a `logsumexp` anew, which is quadratic.
+    repeated = any(
+        name not in node.free
+        and profile.points(axis.name for axis in node.axes) >= profile.extents[name]
+        for node in outer_reductions(*(node.body for node in profile.main), lazy_too=True)
+    )
+    return name in profile.summed and profile.is_separable and not (shared or repeated)
 
 
 def is_bare_reduction(profile: Profile) -> bool:

@@ -91,6 +91,10 @@ def can_cut(axis: Axis) -> bool:
     return axis.start is ZERO and is_regular(axis.stop)
 
 
+def clamp(count: Index, most: int) -> Index:
+    return ix.minimum(ix.maximum(count, 0), most)
+
+
 def is_open(extent: Index) -> bool:
     """Whether an extent is up to the caller, and no block has bounded it yet."""
     return extent.value is None and not extent.free

@@ -14,13 +14,14 @@ from autograd_compiler.ir.mutator import Mutator, Replace, Substitute, substitut
 from autograd_compiler.ir.printer import print_statement
 from autograd_compiler.ir.program import Definition, Program, Scan, fresh_name
 from autograd_compiler.passes.terms import addends, total
+from autograd_compiler.schedule.carries import carry_running_sum
 from autograd_compiler.schedule.facts import guard_of, is_regular, outer_reductions
 from autograd_compiler.schedule.plan import Loop, Nest, Schedule, Step, Store, rewrite
 from autograd_compiler.schedule.rolling import roll
 
 
-def plain_schedule(program: Program) -> Schedule:
-    planner = _Planner()
+def plain_schedule(program: Program, dtype: str) -> Schedule:
+    planner = _Planner(dtype)
     steps: list[Step] = []
     for statement in program.statements:
         if isinstance(statement, Scan):
@@ -34,12 +35,16 @@ def plain_schedule(program: Program) -> Schedule:
 
 
 class _Planner:
-    def __init__(self) -> None:
+    def __init__(self, dtype: str) -> None:
+        self.dtype = dtype
         self.names: set[str] = set()
         self.techniques: set[str] = set()
 
     def scan(self, scan: Scan) -> Loop:
-        steps: list[Step] = [n for d in scan.definitions for n in self.definition(d, scan.index)]
+        own = [nest for d in scan.definitions for nest in self.definition(d, scan.index)]
+        steps: list[Step] = [
+            carry_running_sum(nest, scan.extent) if self.dtype == "float" else nest for nest in own
+        ]
         if scan.reverse:
             backward = Substitute({scan.index: scan.extent - 1 - var(scan.index)})
             steps = [rewrite(step, backward) for step in steps]

@@ -33,6 +33,7 @@ class Store:
     target: Read
     value: Expr
     reduction: str | None = None  # folds the value into the target, instead of replacing it
+    carry: Read | None = None  # what a sum has rounded away, if its tensor is not empty
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Nest:
 
     @property
     def writes(self) -> tuple[Read, ...]:
-        return tuple(store.target for store in self.stores)
+        return tuple(place for s in self.stores for place in (s.target, s.carry) if place)
 
 
 @dataclass(frozen=True, eq=False)

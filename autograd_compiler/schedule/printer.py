@@ -26,13 +26,15 @@ def _block(steps: Iterable[Step], tensors: Iterable[Tensor], indent: str) -> Ite
             case Branch(condition, then, otherwise):
                 yield f"{indent}if {print_expr(condition)}"
                 yield from _block(then, (), deeper)
-                yield f"{indent}else"
-                yield from _block(otherwise, (), deeper)
+                if otherwise:
+                    yield f"{indent}else"
+                    yield from _block(otherwise, (), deeper)
             case Nest():
                 yield indent + _heading(step)
                 for store in step.stores:
                     op = REDUCTIONS[store.reduction].combine if store.reduction else ""
-                    yield f"{deeper}{print_expr(store.target)} {op}= {print_expr(store.value)}"
+                    line = f"{deeper}{print_expr(store.target)} {op}= {print_expr(store.value)}"
+                    yield line + (f"; with {store.carry.tensor.name}" if store.carry else "")
 
 
 def _heading(nest: Nest) -> str:

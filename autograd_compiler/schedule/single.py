@@ -11,7 +11,8 @@ from autograd_compiler.ir.bounds import axes_behind
 from autograd_compiler.ir.expr import Expr, Read, Reduce
 from autograd_compiler.ir.mutator import Mutator, Replace
 from autograd_compiler.ir.node import walk
-from autograd_compiler.schedule.blocking import CHAIN, Blocking, is_bare_reduction
+from autograd_compiler.schedule.blocking import Blocking, is_bare_reduction
+from autograd_compiler.schedule.chains import CHAIN
 from autograd_compiler.schedule.cost import Choice
 from autograd_compiler.schedule.cutting import Cut, cut
 from autograd_compiler.schedule.padding import SinkGuards, hoist_guards, pad_factors

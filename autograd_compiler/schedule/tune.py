@@ -44,7 +44,8 @@ TYPICAL_TAPS = 3
 
 
 def tuned_schedule(program: Program, options: Options) -> Schedule:
-    plain = put_time_first(narrow_positions(plain_schedule(program)), program.outputs)
+    plain = narrow_positions(plain_schedule(program, options.dtype))
+    plain = put_time_first(plain, program.outputs)
     random = None if options.seed is None else Random(options.seed)
     sizes = _typical_sizes(program, plain) | dict(options.estimates)
     vast = map(storage, filter(Model(program, options.estimates).is_vast, plain.tensors))

@@ -83,3 +83,40 @@ $inline void @($scalar *p, $real v) { @store(p, v); }
 
 //: stream_fence
 static inline void @(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+
+//: rounded_away | scalar
+$inline $real @($real total, $real term) {
+    $real rest = term - ((total + term) - total);
+    return @abs(rest) < INFINITY ? rest : 0;
+}
+
+//: rounded_away
+// The part of the term that `total + term` leaves out, or 0 if that sum is not finite.
+$inline $real @($real total, $real term) {
+    $real rest = term - ((total + term) - total);
+    return @select(@abs(rest) < INFINITY, rest, ($real){0});
+}
+
+//: store_carried | scalar
+$inline void @($scalar *p, $scalar *carry, $real term) {
+    term += *carry;
+    *carry = @rounded_away(*p, term);
+    *p += term;
+}
+
+//: store_carried
+// Adds the term to a total, along with what the last addition rounded away.
+$inline void @($scalar *p, $scalar *carry, $real term) {
+    $real total = @load(p);
+    term += @load(carry);
+    @store(carry, @rounded_away(total, term));
+    @store(p, total + term);
+}
+
+//: store_carried_first
+$inline void @($scalar *p, $scalar *carry, $real term, int64_t n) {
+    $real total = @load_first(p, n);
+    term += @load_first(carry, n);
+    @store_first(carry, @rounded_away(total, term), n);
+    @store_first(p, total + term, n);
+}
