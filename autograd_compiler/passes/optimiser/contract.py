@@ -123,6 +123,11 @@ class _Contractor(Rewriter):
         if terms < FEWEST_SUMMED_FIRST or not targets.isdisjoint(term.free):
             return scatter
         outer = tuple(axis for axis in scatter.axes if axis not in inner)
+        # The guards and the outer ranges were evaluated only where the inner ranges have a value.
+        filled = scope.enter(outer).unless_empty(inner)
+        if filled and not all(map(is_arithmetic, outer)) and scatter.axes[: len(outer)] != outer:
+            return scatter
+        guards = (*filled, *guards)
         around = scope.enter(outer).given(ex.all_of(guards))
         return Reduce("sum", outer, guarded(guards, self.rewrite(summed(inner, term), around)))
 
