@@ -379,9 +379,9 @@ def test_compile_work_is_about_linear(monkeypatch):
     assert nodes_built(200) < 5 * nodes_built(50)
 
 
-@pytest.mark.parametrize("stop", ["40*n<2>[l]", "90 - 90*l"])
+@pytest.mark.parametrize("stop", ["40*n<3>[l]", "400 - 200*l"])
 def test_a_scatter_reads_no_index_for_a_range_that_is_empty(stop):
-    term = "select(int(T<2>[ids<2>[l]]) == m, X<2>[l], 0)"
+    term = "select(int(T<2>[ids<3>[l]]) == m, X<3>[l], 0)"
     program = kernel(f"Y<3>[m] = sum[l, k in 0:{stop}]({term})")
-    given = {"ids": np.array([0, 7]), "n": np.array([1, 0]), "T": np.ones(2), "X": np.ones(2)}
+    given = {"ids": np.array([0, 1, 7]), "n": np.array([1, 1, 0]), "T": np.ones(2), "X": np.ones(3)}
     assert_same(program, optimise(program), {t.name: given[t.name] for t in program.inputs})
