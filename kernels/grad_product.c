@@ -15,7 +15,9 @@ enum { AC_OK, AC_BAD_SIZE, AC_BAD_INDEX, AC_DIVISION_BY_ZERO, AC_NO_MEMORY };
 #endif
 
 // A product and a sum may fuse. Nothing else that changes a result is allowed.
-#if defined(__clang__)
+#ifdef __FAST_MATH__
+#error "compile this file without -ffast-math or -Ofast, which make its results wrong"
+#elif defined(__clang__)
 #pragma clang fp contract(fast)
 #elif defined(__GNUC__)
 #pragma GCC optimize("fp-contract=fast", "no-tree-vectorize")

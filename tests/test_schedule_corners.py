@@ -1,5 +1,6 @@
 """Corners of the back end that random small programs do not reach, each against NumPy."""
 
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,14 @@ import autograd_compiler as ac
 from autograd_compiler.emit.interface import Interface
 from autograd_compiler.emit.source import source_file
 from autograd_compiler.errors import Error
+from autograd_compiler.ir.expr import TRUE
+from autograd_compiler.lower.loops import Declare, For
 from autograd_compiler.lower.steps import lower, lower_requirements
 from autograd_compiler.options import Options
 from autograd_compiler.passes.derivatives.differentiate import gradient
 from autograd_compiler.pipeline import generate, optimised_program, scheduled
 from autograd_compiler.runtime.function import Function, compile_function
-from autograd_compiler.schedule.plan import Branch
+from autograd_compiler.schedule.plan import Branch, nests
 from autograd_compiler.syntax import read_program
 from autograd_compiler.target import target_named
 
@@ -135,6 +138,88 @@ def test_the_chunks_of_a_scatter_are_added_only_inside_its_result(step, shift):
             expected[:, step * n + shift] = np.bincount(ids, x[0, :, n])
     y = compile_function(read_program(text), AVX2)(ids=ids, o=np.array([shift]), X=x)
     np.testing.assert_allclose(y, expected, atol=1e-8)
+
+
+def test_the_chunks_of_a_scatter_that_an_argmax_shifts_stay_inside_its_result():
+    text = """at[z] = argmax[k](S<1,9>[z,k]); Y<9,2>[v,u] = sum[m,q,n](select(
+        int(ids<900000>[q]) == v && n + at[m] == u, X<1,900000,3>[m,q,n], 0.0))"""
+    program = read_program(text)
+    *_, adding = nests(scheduled(optimised_program(program, AVX2), AVX2).steps)
+    assert "partial" in adding.reads[-1].tensor.name and adding.guard is not TRUE
+    (x,), ids = normal((1, 900_000, 3)), np.arange(900_000) % 9
+    y = compile_function(program, AVX2)(S=np.eye(9)[1:2], ids=ids, X=x)
+    np.testing.assert_allclose(y, np.c_[np.zeros(9), np.bincount(ids, x[0, :, 0])], atol=1e-8)
+
+
+def test_an_argmax_of_int_data_is_compared_with_all_of_an_integer():
+    text = """def f(S<16,9>, c<1>: int) -> Y {
+        at[i] = argmax[k](S[i,k]); Y[i] = select(at[i] == c[0], 1, 7) + S[i,at[i]]; }"""
+    function = compile_function(read_program(text, integer_data=True), replace(AVX2, dtype="int"))
+    assert set(function(np.zeros((16, 9), np.int32), np.array([2**32]))) == {7}
+
+
+def test_a_sum_is_not_cut_to_single_terms_for_a_cache_that_nothing_fits():
+    text = """Y[i,d] = sum[k in 0:i+1](A<9000,9000>[i,k] * V<9000,64>[k,d])
+        * sum[j](B<9000,9001>[i,j] * W<9001,64>[j,d])"""
+    steps = scheduled(read_program(text), AVX2).steps
+    assert any("j" in nest.ranges for nest in nests(steps))
+
+
+@pytest.mark.parametrize("tuned", [False, True])
+@pytest.mark.parametrize(
+    "total",
+    [
+        "logsumexp[k in s[i]:s[i+1]](X[k])",
+        "logsumexp[k](X[ids[i,k]])",
+        "logsumexp[a in 0:s[i], k in a:s[i]](X[k])",
+        "sum[k in s[i]:s[i+1]](tanh(X[k] * max[j](X[ids[j]])))",
+    ],
+)
+def test_a_peak_that_may_fail_is_found_once_before_the_sum_around_it(total, tuned):
+    def depth_of_peaks(block, depth=0):
+        for statement in block:
+            if isinstance(statement, Declare) and statement.variable.name.startswith("max"):
+                yield depth
+            for inner in ("body", "then", "otherwise"):
+                summed = isinstance(statement, For) and statement.axis.name[0] == "k"
+                yield from depth_of_peaks(getattr(statement, inner, ()), depth + summed)
+
+    options, program = replace(AVX2, tuned=tuned), read_program(f"Y<5>[i] = {total}")
+    procedure = lower(scheduled(optimised_program(program, options), options), "double")
+    assert set(depth_of_peaks(procedure.body)) == {0}
+
+
+@pytest.mark.parametrize("tuned", [False, True])
+def test_a_peak_that_may_fail_is_not_found_for_empty_rows(tuned):
+    text = "Y<3>[i] = sum[k in 0:n<3>[i]](tanh(X<4>[k] * max[j](X[ids<2>[j]])))"
+    function, (x,) = compile_function(read_program(text), replace(AVX2, tuned=tuned)), normal(4)
+    assert not function(n=np.zeros(3, int), X=x, ids=np.array([0, -1])).any()
+    expected = [np.tanh(x[:n] * x[1:3].max()).sum() for n in (0, 4, 2)]
+    np.testing.assert_allclose(function(n=np.array([0, 4, 2]), X=x, ids=np.array([1, 2])), expected)
+
+
+def test_int_data_compared_with_itself_is_a_mask_like_any_other():
+    text = "Y<40>[i] = select(X<40>[i] <= X[i], X[ids<40>[i]], 7)"
+    x, ids = np.arange(40, dtype=np.int32), np.arange(40)[::-1]
+    for seed in range(4):
+        function = as_written(text, replace(NATIVE, dtype="int", seed=seed))
+        np.testing.assert_array_equal(function(x, ids), ids)
+
+
+def test_fast_math_is_refused():
+    source = generate(read_program("Y[i] = exp(X[i])"), NATIVE).source
+    command = ["cc", "-ffast-math", "-E", "-x", "c", "-"]
+    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    assert done.returncode and "without -ffast-math" in done.stderr
+
+
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_a_triangle_that_a_block_makes_the_longer_of_two_sums(seed):
+    text = """Y[i,d] = sum[k in 0:i+1](A<1000,1000>[i,k] * V<1000,64>[k,d])
+        * sum[j](B<1000,1001>[i,j] * W<1001,64>[j,d])"""
+    a, v, b, w = normal((1000, 1000), (1000, 64), (1000, 1001), (1001, 64))
+    y = as_written(text, replace(NATIVE, dtype="float", seed=seed))(a, v, b, w)
+    np.testing.assert_allclose(y, (np.tril(a) @ v) * (b @ w), atol=0.02)
 
 
 def test_partial_results_are_added_under_a_counter_of_another_name():

@@ -7,9 +7,11 @@ from functools import partial
 from math import prod
 from typing import TYPE_CHECKING
 
+from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.bounds import Ranges, bound
-from autograd_compiler.ir.expr import Axis, Reduce
+from autograd_compiler.ir.expr import Axis, Expr, IndexValue, Reduce, all_of, at_least, is_integer
 from autograd_compiler.ir.index import ONE, ZERO, constant, var
+from autograd_compiler.ir.mutator import Replace, Substitute
 from autograd_compiler.lower.accumulators import Fold, LongSum, Search
 from autograd_compiler.lower.arithmetic import compare, first_lanes, operate, real, seldom, select
 from autograd_compiler.lower.loops import (
@@ -45,12 +47,10 @@ def run_reductions(evaluator: Evaluator, nodes: list[Reduce], points: list[Point
             for key, point in _distinct(node, points).items():
                 scope.known[key] = evaluator.lane_by_lane(node, point)
         return
-    for inner in outer_reductions(*(node.body for node in nodes), lazy_too=True):
-        if inner.free.isdisjoint(names) and evaluator.is_safe(inner):
-            evaluator.values(inner, points)  # once, before the loop
-
+    guarded = _hoist(evaluator, nodes, points)
     searches = {node.replace(op=SEARCHES[node.op]): node for node in nodes if node.op in SEARCHES}
     running = [node for node in nodes if node not in searches]
+    bodies = [Replace(guarded).expr(node.body) if guarded else node.body for node in running]
     accumulators = {
         key: _start(evaluator, node, point)
         for node in running
@@ -58,7 +58,7 @@ def run_reductions(evaluator: Evaluator, nodes: list[Reduce], points: list[Point
     }
     outer_block, outer_counters = scope.block, scope.counters
     for tile in tiles(scope, axes, points, evaluator.index):
-        columns = evaluator.together([node.body for node in running], tile)
+        columns = evaluator.together(bodies, tile)
         terms = {
             (point.key(node), *map(point.values.get, names)): (node, point, term)
             for node, column in zip(running, columns, strict=True)
@@ -77,6 +77,36 @@ def run_reductions(evaluator: Evaluator, nodes: list[Reduce], points: list[Point
         for key, point in _distinct(node, points).items():
             accumulator = accumulators[point.key(searches.get(node, node))]
             scope.known[key] = accumulator.result(node.op, evaluator.index(axes[0].start, point))
+
+
+def _hoist(evaluator: Evaluator, nodes: list[Reduce], points: list[Point]) -> dict[Expr, Expr]:
+    """Computes the inner reductions that all the terms share, once, before the loop.
+
+    One that may fail must wait for a first term, so it gives the guarded form to use instead.
+    """
+    axes, bodies = nodes[0].axes, [node.body for node in nodes]
+    names, certain = [axis.name for axis in axes], set(outer_reductions(*bodies))
+    some = all_of(at_least(axis.extent, 1) for axis in axes)
+    guarded: dict[Expr, Expr] = {}
+    for inner in outer_reductions(*bodies, lazy_too=True):
+        if not inner.free.isdisjoint(names):
+            continue
+        if evaluator.is_safe(inner) or inner in certain and _same_range(inner.axes, axes):
+            evaluator.values(inner, points)
+        elif inner in certain and some.free.isdisjoint(names):
+            guarded[inner] = ex.select(some, inner, IndexValue(ZERO) if is_integer(inner) else 0.0)
+            evaluator.values(guarded[inner], points)
+    return guarded
+
+
+def _same_range(ours: tuple[Axis, ...], theirs: tuple[Axis, ...]) -> bool:
+    """Whether the axes differ only in their names, and in which went last to be the vector's."""
+    for n in range(len(ours) if len(ours) == len(theirs) else 0):
+        pairs = list(zip((*ours[:n], *ours[n + 1 :], ours[n]), theirs, strict=True))
+        rename = Substitute({our.name: var(their.name) for our, their in pairs})
+        if all(rename.axis(our).replace(name=their.name) is their for our, their in pairs):
+            return True
+    return False
 
 
 def _most_points(axes: Iterable[Axis], ranges: Ranges) -> float:

@@ -17,7 +17,7 @@ from autograd_compiler.ir.expr import Apply, Expr, Read, Reduce
 from autograd_compiler.ir.index import ZERO, Index, var
 from autograd_compiler.ir.mutator import Substitute
 from autograd_compiler.ir.ops import OPS
-from autograd_compiler.lower.arithmetic import compare, lane_list, operate, real, sign_test
+from autograd_compiler.lower.arithmetic import compare, lane_list, operate, real, sign_test, spread
 from autograd_compiler.lower.choices import choose
 from autograd_compiler.lower.loops import (
     INTEGER,
@@ -139,7 +139,8 @@ class Evaluator:
         if can_fail(node, self.integer_data):
             self.scope.fail_if(operate("==", args[1], Number(0.0)), Status.DIVISION_BY_ZERO)
         if self.integer_data and OPS[node.op].condition and args[0] is args[-1] and len(args) == 2:
-            return compare(node.op, ZERO, ZERO)  # compilers warn of `x < x`
+            # Compilers warn of `x < x`.
+            return spread(compare(node.op, ZERO, ZERO), args[0].type.lanes)
         return args[0] if node.op == "stop_gradient" else operate(node.op, *args)
 
     def _integers(self, node: ex.IndexValue | ex.Constraint, point: Point) -> Value | None:

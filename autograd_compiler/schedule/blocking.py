@@ -44,6 +44,8 @@ class Blocking:
         self._limit_chain([name for name in self.reduced if name in summed])
         budget = self.tuning.target.l2_bytes * 0.7 * self.tuning.noise()
         blockable = self.kept + [name for name in self.reduced if name in summed]
+        if self._footprint(self.sizes | {name: self.units[name] for name in blockable}) > budget:
+            blockable = self.kept  # no block fits, so shorter sums would only be more stores
         self._halve_while(lambda: self._footprint(self.sizes) > budget, blockable)
         self._add_tasks()
         self._allow_growth()

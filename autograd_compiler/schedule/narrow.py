@@ -10,10 +10,10 @@ from dataclasses import replace
 from autograd_compiler.ir.expr import Apply, Constraint, Expr, IndexValue, Read, Reduce, Tensor
 from autograd_compiler.ir.index import Lookup
 from autograd_compiler.ir.mutator import Mutator
-from autograd_compiler.schedule.facts import SEARCHES
-from autograd_compiler.schedule.plan import Schedule, nests, rewrite
+from autograd_compiler.schedule.facts import SEARCHES, is_regular
+from autograd_compiler.schedule.plan import Nest, Schedule, map_nests, nests, rewrite_nest
 
-EXACT = 1 << 24  # float32 holds every integer below this
+EXACT = 1 << 23  # float32 holds every integer up to twice this, which leaves room for other lanes
 
 
 def narrow_positions(schedule: Schedule) -> Schedule:
@@ -29,7 +29,13 @@ def narrow_positions(schedule: Schedule) -> Schedule:
     narrow = _Narrow(small.intersection(schedule.tensors) - copied)
     if not narrow.tensors:
         return schedule
-    steps = tuple(rewrite(step, narrow) for step in schedule.steps)
+    compare = _CompareAsReals(narrow.tensors)
+
+    def in_nest(nest: Nest) -> Nest:
+        # A guard's limits stay integers: `guard_over` relies on them to keep a scatter in range.
+        return replace(rewrite_nest(nest, compare), guard=narrow.expr(nest.guard))
+
+    steps = tuple(map_nests(step, in_nest) for step in schedule.steps)
     return replace(schedule, steps=steps, tensors=tuple(map(narrow.tensor, schedule.tensors)))
 
 
@@ -41,12 +47,15 @@ class _Narrow(Mutator):
     def tensor(self, tensor: Tensor) -> Tensor:
         return tensor.replace(integer=False) if tensor in self.tensors else tensor
 
+
+class _CompareAsReals(_Narrow):
     def rewrite_expr(self, node: Expr) -> Expr:
         for atom, sign in node.index.terms if isinstance(node, Constraint) else ():
             read = atom.value if isinstance(atom, Lookup) else None
             if isinstance(read, Read) and read.tensor in self.tensors and abs(sign) == 1:
                 assert isinstance(node, Constraint)
-                rest = IndexValue(self.index(atom.alone - node.index * sign))
+                rest = atom.alone - node.index * sign
                 op = "==" if node.equality else ">=" if sign > 0 else "<="
-                return Apply(op, (self.expr(read), rest))
+                if is_regular(rest):  # an integer from the data may not fit an `int` kernel's type
+                    return Apply(op, (self.expr(read), IndexValue(rest)))
         return super().rewrite_expr(node)

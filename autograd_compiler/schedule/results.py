@@ -11,17 +11,18 @@ from dataclasses import replace
 from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr, Read, all_of, conjuncts
 from autograd_compiler.ir.index import ZERO, Index, constant, var
 from autograd_compiler.ir.mutator import Replace
-from autograd_compiler.schedule.facts import can_cut
+from autograd_compiler.schedule.facts import can_cut, outer_reductions
 from autograd_compiler.schedule.plan import Nest, Store, fill, rewrite_nest
-from autograd_compiler.schedule.profile import Profile, colliding, separates
+from autograd_compiler.schedule.profile import Region, colliding, separates
 from autograd_compiler.schedule.site import Site
 
 
 def stage_result(
-    site: Site, nest: Nest, last: str | None = None, period: int = 1
+    site: Site, nest: Nest, summed: Region, last: str | None = None, period: int = 1
 ) -> tuple[list[Nest], Nest, Nest]:
     """The nests to run first, the one that does the work, and the one that uses its result.
 
+    It stages the reductions over `summed`, which in a block need no longer be the largest.
     The index `last` is contiguous in the new tensors, in steps of `period`.
     """
     if colliding(nest):
@@ -34,7 +35,8 @@ def stage_result(
             index, width = index // period, (width + period - 1) // period
         places.append((index, width))
     totals: dict[Expr, Read] = {}
-    for node in Profile(nest, site).main:
+    outer = outer_reductions(*(store.value for store in nest.stores), lazy_too=True)
+    for node in (node for node in outer if tuple(axis.name for axis in node.axes) == summed):
         tensor = site.temporary(nest.writes[0].tensor, node.op, (width for _, width in places))
         totals[node] = tensor[(index for index, _ in places)]
     work = replace(nest, stores=tuple(Store(target, node) for node, target in totals.items()))

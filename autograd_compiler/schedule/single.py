@@ -115,7 +115,8 @@ def _schedule(site: Site, nest: Nest) -> None:
         finishes: list[Nest] = []
         if choice.staged_result or adds_blocks and not is_bare_reduction(profile):
             last = choice.tile.vector
-            starts, nest, *finishes = stage_result(site, nest, last, periods.get(last or "", 1))
+            period = periods.get(last or "", 1)
+            starts, nest, *finishes = stage_result(site, nest, profile.summed, last, period)
             schedule_nests(site, starts)
         in_blocks(site, nest, names, partial(_finish, choice=choice))
         schedule_nests(site, finishes)

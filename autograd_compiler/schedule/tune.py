@@ -64,7 +64,7 @@ def _lay_out(site: Site, step: Step) -> list[Step]:
     if isinstance(step, Nest) and colliding(step):
         choice = choose_tile(Profile(step, site))
         if choice.staged_result:
-            starts, work, finish = stage_result(site, step, choice.tile.vector)
+            starts, work, finish = stage_result(site, step, (), choice.tile.vector)
             return [*starts, work, finish]
     return [step]
 
@@ -93,7 +93,7 @@ def _fuse(site: Site, group: Group, local: set[Storage]) -> None:
         profile = Profile(nest, site)
         # Blocks can add only into a bare reduction. What uses it waits until after the group.
         if any(c.indices[nest] in profile.summed for c in cuts) and not is_bare_reduction(profile):
-            _, work, finish = stage_result(site, nest)
+            _, work, finish = stage_result(site, nest, profile.summed)
             steps[n], local = work, local - touched(finish)
             finishes.append(finish)
             cuts = [replace(c, indices={**c.indices, work: c.indices[nest]}) for c in cuts]
