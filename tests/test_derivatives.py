@@ -118,6 +118,17 @@ def test_an_empty_row_may_hold_padding():
     assert de.tolist() == [0, 33, 0]
 
 
+def test_a_value_that_rows_share_counts_only_if_one_of_them_has_a_term():
+    text = "Y<2>[i] = sum[k in 0:n<2>[i]](W<2>[k] * sum[d](X<2>[d] * E<3>[ids<1>[0]]))"
+    program, w = gradient(read_program(text), ["X", "E"]), np.array([1.0, 10.0])
+    padding = [np.full(2, np.nan), np.ones(3), np.array([-1])]
+    dx, de = run(program, [np.array([0, 0]), w, *padding, np.ones(2)])
+    assert (dx.tolist(), de.tolist()) == ([0, 0], [0, 0, 0])
+    data = [np.array([1.0, 2.0]), np.ones(3), np.array([1])]
+    dx, de = run(program, [np.array([0, 2]), w, *data, np.ones(2)])
+    assert (dx.tolist(), de.tolist()) == ([11, 11], [0, 33, 0])
+
+
 def test_hessian_vector_product_of_a_quadratic_form():
     program = read_program("Y = x<3>[i] * A<3,3>[i,j] * x[j]")
     inputs, v = draw(program.inputs), np.array([1.0, -2.0, 0.5])

@@ -269,8 +269,16 @@ def _domain(value: Expr, scope: Scope, needed: Iterable[str]) -> tuple[list[Axis
         return _axes_of({*ranges_of(axes), *ex.all_of(guards).free}, scope), guards
     # Under `k in 0:length[n]`, an empty row's data is padding: a bad index or a NaN must not count.
     ragged = (a for a in unused if not is_arithmetic(a) or a.extent.free)
-    names = ranges_of(axes).keys()
-    return axes, guards + [filled for filled in scope.unless_empty(ragged) if filled.free <= names]
+    names, filled = ranges_of(axes).keys(), scope.unless_empty(ragged)
+    guards += [each for each in filled if each.free <= names]
+    if shared := [each for each in filled if contains(each, ix.Lookup) and each.free - names]:
+        # A value that several rows share counts if any one of them has a term.
+        some = ex.all_of(shared)
+        rows = tuple(axis for axis in _axes_of(set(some.free), scope) if axis in unused)
+        count = Reduce("sum", rows, ex.select(some, 1.0, 0.0))
+        if count.free <= names:
+            guards.append(ex.apply(">", count, 0.0))
+    return axes, guards
 
 
 def _axes_of(names: set[str], scope: Scope) -> list[Axis]:
