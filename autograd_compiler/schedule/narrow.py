@@ -11,7 +11,7 @@ from autograd_compiler.ir.expr import Apply, Constraint, Expr, IndexValue, Read,
 from autograd_compiler.ir.index import Lookup
 from autograd_compiler.ir.mutator import Mutator
 from autograd_compiler.schedule.facts import SEARCHES, is_regular
-from autograd_compiler.schedule.plan import Nest, Schedule, map_nests, nests, rewrite_nest
+from autograd_compiler.schedule.plan import Schedule, nests, rewrite
 
 EXACT = 1 << 23  # float32 holds every integer up to twice this, which leaves room for other lanes
 
@@ -29,13 +29,7 @@ def narrow_positions(schedule: Schedule) -> Schedule:
     narrow = _Narrow(small.intersection(schedule.tensors) - copied)
     if not narrow.tensors:
         return schedule
-    compare = _CompareAsReals(narrow.tensors)
-
-    def in_nest(nest: Nest) -> Nest:
-        # A guard's limits stay integers: `guard_over` relies on them to keep a scatter in range.
-        return replace(rewrite_nest(nest, compare), guard=narrow.expr(nest.guard))
-
-    steps = tuple(map_nests(step, in_nest) for step in schedule.steps)
+    steps = tuple(rewrite(step, narrow) for step in schedule.steps)
     return replace(schedule, steps=steps, tensors=tuple(map(narrow.tensor, schedule.tensors)))
 
 
@@ -47,8 +41,6 @@ class _Narrow(Mutator):
     def tensor(self, tensor: Tensor) -> Tensor:
         return tensor.replace(integer=False) if tensor in self.tensors else tensor
 
-
-class _CompareAsReals(_Narrow):
     def rewrite_expr(self, node: Expr) -> Expr:
         for atom, sign in node.index.terms if isinstance(node, Constraint) else ():
             read = atom.value if isinstance(atom, Lookup) else None

@@ -8,7 +8,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autograd_compiler.ir.expr import NOUGHT, Axis, Constraint, Expr, Read, all_of, conjuncts
+from autograd_compiler.ir.expr import (
+    NOUGHT,
+    Apply,
+    Axis,
+    Constraint,
+    Expr,
+    IndexValue,
+    Read,
+    all_of,
+    conjuncts,
+)
 from autograd_compiler.ir.index import ZERO, Index, constant, var
 from autograd_compiler.ir.mutator import Replace
 from autograd_compiler.schedule.facts import can_cut, outer_reductions
@@ -82,8 +92,15 @@ def guard_over(nest: Nest, axes: tuple[Axis, ...]) -> Expr:
     inside `Y`.
     """
     gone = {axis.name for axis in nest.axes if axis not in axes}
-    limits = (part for part in conjuncts(nest.guard) if isinstance(part, Constraint))
+    limits = (part for part in conjuncts(nest.guard) if _is_limit(part))
     return all_of(limit for limit in limits if limit.free.isdisjoint(gone))
+
+
+def _is_limit(condition: Expr) -> bool:
+    match condition:
+        case Apply("==" | "<=" | ">=", (Read(), IndexValue())):  # as `narrow` writes one
+            return True
+    return isinstance(condition, Constraint)
 
 
 def position(access: Read, name: str) -> int:
