@@ -47,10 +47,8 @@ def optimised_program(program: Program, options: Options) -> Program:
 
 
 def scheduled(optimised: Program, options: Options) -> Schedule:
-    if options.tuned:
-        schedule = tuned_schedule(optimised, options)
-    else:
-        schedule = plain_schedule(optimised, options.dtype)
+    plain = plain_schedule(optimised, options.dtype)
+    schedule = tuned_schedule(plain, optimised, options) if options.tuned else plain
     if options.dtype == "float":
-        schedule = carry_additions(schedule)
+        schedule = carry_additions(schedule, plain, optimised.inputs)
     return schedule if options.parameters is None else write_in_place(schedule, optimised)

@@ -427,7 +427,7 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
                 sum10 += dc3 * b_staged1;
                 sum11 += dc3 * b_staged2;
             }
-            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) > 0,
+            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) >= 1,
                     0)) {
                 ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + 4
                         * (i_tile * K)], &dA_carries[64 * (i_block * K) + 24 * k_block + 12 * k_tile
@@ -527,7 +527,7 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
                 sum15 += dC[1024 * j_block + 64 * (i_block * N) + 4 * (i_tile * N) + 3 * N + j]
                         * b_staged3;
             }
-            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) > 0,
+            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) >= 1,
                     0)) {
                 ac_store_carried_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest + 4
                         * (i_tile * K)], &dA_carries[64 * (i_block * K) + 24 * k_block + 4 * k_rest
@@ -595,7 +595,7 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
                         * ac_index_max(ac_index_min(N - 1, 1024 * ((N + 1023) / 1024)
                         + ac_index_min(N, 1024) - 1025) + 1, 0)) + 8]);
             }
-            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) > 0,
+            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) >= 1,
                     0)) {
                 ac_store_carried_x4(&dA[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest
                         * K], &dA_carries[64 * (i_block * K) + 24 * k_block + 12 * k_tile + i_rest
@@ -631,7 +631,7 @@ AC_ROUTINE int ac_do_dA2(int64_t M, int64_t i_block, int64_t K, int64_t k_block,
                         * ac_remainder(k_rest, 3)], ac_index_min(ac_index_min(K - 24 * k_block, 24)
                         - 4 * k_rest, 4));
             }
-            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) > 0,
+            if (__builtin_expect(ac_index_min(ac_index_max((N + 1023) / 1024 - 256, 0), 1) >= 1,
                     0)) {
                 ac_store_carried_first_x4(&dA[64 * (i_block * K) + 24 * k_block + 4 * k_rest
                         + i_rest * K], &dA_carries[64 * (i_block * K) + 24 * k_block + 4 * k_rest
@@ -879,7 +879,7 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                 sum10 += dc_staged1 * a_staged3;
                 sum11 += dc_staged2 * a_staged3;
             }
-            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) > 0, 0)) {
+            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) >= 1, 0)) {
                 ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + 4
                         * (k_tile * N)], &dB_carries[264 * j_block + 64 * (k_block * N) + 12
                         * j_tile + 4 * (k_tile * N)], sum0);
@@ -986,7 +986,7 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         128) - 129) + 1, 0)) + 4 * i + 4 * (k_tile * ac_index_max(ac_index_min(M
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 3];
             }
-            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) > 0, 0)) {
+            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) >= 1, 0)) {
                 ac_store_carried_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest + 4
                         * (k_tile * N)], &dB_carries[264 * j_block + 64 * (k_block * N) + 4 * j_rest
                         + 4 * (k_tile * N)], sum12, ac_index_min(ac_index_min(N - 264 * j_block,
@@ -1057,7 +1057,7 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         - 1, 128 * ((M + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + 8])
                         * a_staged4;
             }
-            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) > 0, 0)) {
+            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) >= 1, 0)) {
                 ac_store_carried_x4(&dB[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest
                         * N], &dB_carries[264 * j_block + 64 * (k_block * N) + 12 * j_tile + k_rest
                         * N], sum16);
@@ -1095,7 +1095,7 @@ AC_ROUTINE int ac_do_dB2(int64_t K, int64_t k_block, int64_t N, int64_t j_block,
                         + 127) / 128) + ac_index_min(M, 128) - 129) + 1, 0)) + ac_remainder(k_rest,
                         4)];
             }
-            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) > 0, 0)) {
+            if (__builtin_expect(ac_index_min(ac_index_max((M + 127) / 128 - 256, 0), 1) >= 1, 0)) {
                 ac_store_carried_first_x4(&dB[264 * j_block + 64 * (k_block * N) + 4 * j_rest
                         + k_rest * N], &dB_carries[264 * j_block + 64 * (k_block * N) + 4 * j_rest
                         + k_rest * N], sum19, ac_index_min(ac_index_min(N - 264 * j_block, 264) - 4

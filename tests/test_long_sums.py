@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from generated.native import TOOLCHAINS, Call, Unit, run_units
 
+from autograd_compiler.errors import Error
 from autograd_compiler.ir.expr import Reduce
 from autograd_compiler.ir.node import walk
 from autograd_compiler.options import Options
@@ -97,7 +98,28 @@ def test_few_terms_for_many_places_take_no_carry():
     assert "carries" not in generate(fixed, NATIVE).techniques
     function = compile_function(read_program("H<V,64>[ids[n],d] = X<N,64>[n,d]"), NATIVE)
     few, many = (function.workspace_bytes({"V": 50_000, "N": n}) for n in (8192, 10**6))
-    assert many - few >= 50_000 * 64 * 4
+    assert 10 * few < 50_000 * 64 * 4 <= many
+
+
+@pytest.mark.parametrize("rows", ["N", "200000"])
+@pytest.mark.parametrize("crowded", [False, True])
+def test_only_a_crowded_scatter_pays_for_its_carry(rows, crowded):
+    """Two terms of 2**-24 are lost on a total of 1, unless they are carried."""
+    ids, X = np.arange(ROWS) % 49_999 + 1, np.full((ROWS, 19), 2.0**-24, np.float32)
+    ids[:3], X[0] = 0, 1
+    if crowded:
+        ids[-5000:] = 7
+    H = run(f"H<50000,19>[ids[n],d] = X<{rows},19>[n,d]", ids=ids, X=X)
+    assert (H[0] == 1 + crowded * 2.0**-23).all()
+
+
+def test_counting_hits_looks_only_at_the_ids_that_the_scatter_does():
+    wild, text = np.full(ROWS, -1), "H<50000,D>[ids[n],d] = X<N,D>[n,d]"
+    assert run(text, ids=wild, X=np.empty((ROWS, 0), np.float32)).size == 0
+    with pytest.raises(Error, match="out of range"):
+        run(text, ids=wild)
+    skipping = "H<50000,D>[v,d] = sum[n](select(ids[n] == v, X<N,D>[n,d], 0.0))"
+    assert not run(skipping, ids=wild).any()
 
 
 def test_blocks_do_not_each_find_the_peak_of_a_logsumexp():

@@ -257,6 +257,14 @@ def test_an_axis_of_one_point_may_take_a_reduction_with_it():
     assert y == x[0, 3]
 
 
+def test_partial_results_are_fewer_than_the_terms_that_they_add_up():
+    text = "Y<5,17>[i,j] = sum[k](X<5,17,2>[i,j,k])"
+    eager = replace(NATIVE.target, l1_bytes=1024, l2_bytes=4096, thread_cycles=0)
+    for seed in range(20):
+        schedule = scheduled(read_program(text), replace(NATIVE, target=eager, seed=seed))
+        assert "split reduction" not in schedule.techniques
+
+
 def test_a_scatter_first_sums_the_terms_that_share_a_target():
     text = "Y<3,40000>[i,k] = X<2>[ids<3>[i]]"
     dy = np.full((3, 40000), 0.1, np.float32)

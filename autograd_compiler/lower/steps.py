@@ -12,7 +12,6 @@ from autograd_compiler import limits
 from autograd_compiler.ir.bounds import Ranges, Tighten, ranges_of
 from autograd_compiler.ir.expr import TRUE, Axis, IndexValue, Tensor, all_of, apply, within
 from autograd_compiler.ir.index import (
-    ONE,
     ZERO,
     Index,
     constant,
@@ -26,7 +25,6 @@ from autograd_compiler.ir.mutator import substitute_index
 from autograd_compiler.ir.program import Program
 from autograd_compiler.lower.accumulators import combine
 from autograd_compiler.lower.arithmetic import (
-    compare,
     operate,
     real,
     seldom,
@@ -195,14 +193,15 @@ def _store_all(evaluator: Evaluator, stores: tuple[Store, ...], points: list[Poi
             groups.setdefault(key, []).append((store, value, point))
     for entries in groups.values():
         carry = entries[0][0].carry
-        if not carry or carry.tensor.shape[0] is ONE:
+        if not carry or carry.when is TRUE:
             _store_alike(evaluator, entries)
             continue
+        (wanted,) = evaluator.values(carry.when, points[:1])
         with evaluator.scope.nested() as carried:
             _store_alike(evaluator, entries)
         with evaluator.scope.nested() as plain:
             _store_alike(evaluator, [(replace(s, carry=None), v, p) for s, v, p in entries])
-        evaluator.scope.emit(If(seldom(compare(">", carry.tensor.shape[0], 0)), carried, plain))
+        evaluator.scope.emit(If(seldom(truth(wanted)), carried, plain))
 
 
 def _store_alike(evaluator: Evaluator, entries: list[tuple[Store, Value, Point]]) -> None:
@@ -215,7 +214,7 @@ def _store_alike(evaluator: Evaluator, entries: list[tuple[Store, Value, Point]]
             evaluator.index(target, point): real(value)
             for target, (_, value, point) in zip(targets, entries, strict=True)
         }
-        carry = first.carry.tensor if first.carry else None
+        carry = first.carry.place.tensor if first.carry else None
         memory = Memory(evaluator.scope, buffer, some.count, carry)
         if len(vectors) == len(entries) and memory.store(vectors, first.reduction):
             return
@@ -235,7 +234,7 @@ def _store_elements(evaluator: Evaluator, store: Store, value: Value, point: Poi
         return
     cell = Cell(buffer, evaluator.index(flat_offset(store.target), point))
     if store.carry:
-        carry = cell.replace(buffer=store.carry.tensor)
+        carry = cell.replace(buffer=store.carry.place.tensor)
         scope.emit(Effect(Operation("store_carried", (cell, carry, value), REAL)))
     else:
         scope.emit(

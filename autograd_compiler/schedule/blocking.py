@@ -89,7 +89,9 @@ class Blocking:
         blocks, others = self._blocks(sizes, self.reduced), self._blocks(sizes, self.kept)
         for_threads = ceil(self.wanted / others) if others < min(self.wanted, 8) else 1
         for_precision = ceil(blocks / LONG_SUM_CHAIN)
-        return min(blocks, max(for_threads, for_precision), MOST_CHUNKS)
+        # Chunks of single terms would leave the same reduction to do over again.
+        pairs = max(1, prod(self.profile.extents[name] for name in self.reduced) // 2)
+        return min(blocks, max(for_threads, for_precision), pairs, MOST_CHUNKS)
 
     def _footprint(self, sizes: Sizes) -> float:
         largest: dict[object, float] = {}

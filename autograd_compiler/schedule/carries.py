@@ -9,7 +9,7 @@ Such totals are a scatter's targets, those that take the blocks of a sum, and a 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from math import inf, prod
@@ -20,9 +20,11 @@ from autograd_compiler.ir.expr import NOUGHT, Apply, Axis, Expr, Read, Tensor
 from autograd_compiler.ir.index import ONE, ZERO, Index, constant, maximum, minimum, product
 from autograd_compiler.passes.terms import addends, total
 from autograd_compiler.schedule.chains import CHAIN, LONG_SUM, LONG_SUM_CHAIN, ceiling, most_trips
+from autograd_compiler.schedule.crowding import Census, census
 from autograd_compiler.schedule.facts import clamp, outer_reductions
 from autograd_compiler.schedule.plan import (
     Branch,
+    Carry,
     Loop,
     Nest,
     Schedule,
@@ -32,6 +34,7 @@ from autograd_compiler.schedule.plan import (
     Tile,
     nests,
     storage,
+    written,
 )
 
 FEW_HITS = 16  # on average, for each place that a scatter can reach
@@ -72,7 +75,7 @@ def _carry(tensor: Tensor, *leading: Index) -> Tensor:
     return Tensor(f"{tensor.name}'{role}{tensor.version or ''}", (*leading, *tensor.shape))
 
 
-def carry_additions(schedule: Schedule) -> Schedule:
+def carry_additions(schedule: Schedule, plain: Schedule, inputs: Container[Tensor]) -> Schedule:
     """Gives carries to the stores that add. Their first axis is 0 long if a call has few terms."""
     needs: dict[Storage, dict[Index, None]] = {}
     targets: dict[Storage, Tensor] = {}
@@ -83,9 +86,17 @@ def carry_additions(schedule: Schedule) -> Schedule:
         return schedule
     wanted = {key: reduce(maximum, each) for key, each in needs.items()}
     homeless = {key: _carry(tensor, wanted[key]) for key, tensor in targets.items()}
+    censuses: dict[Storage, Census] = {}
+    for key in wanted:
+        writers = [step for step in plain.steps if isinstance(step, Nest) and key in written(step)]
+        if counted := census(writers, inputs, wanted[key]):
+            censuses[key] = counted
 
-    def carry(target: Read) -> Read:
-        return _carry(target.tensor, wanted[storage(target.tensor)])[(ZERO, *target.subscripts)]
+    def carry(target: Read) -> Carry:
+        key = storage(target.tensor)
+        place = _carry(target.tensor, wanted[key])[(ZERO, *target.subscripts)]
+        when = censuses[key].crowded if key in censuses else ex.at_least(wanted[key], 1)
+        return Carry(place, when)
 
     def in_nest(nest: Nest) -> Iterator[Step]:
         mine = [store for store in nest.stores if storage(store.target.tensor) in wanted]
@@ -100,12 +111,11 @@ def carry_additions(schedule: Schedule) -> Schedule:
             nest = replace(nest, stores=(*stores,), interior=inside)
         yield nest
         for store in (store for store in mine if not store.reduction):
-            cleared = Store(carry(store.target), NOUGHT)
+            cleared = carry(store.target)
             vector, lanes = nest.tile.vector, nest.tile.lanes
             tile = Tile({vector: lanes} if vector else {}, vector, lanes)
-            clear = Nest(nest.axes, (cleared,), nest.guard, tile)
-            test = ex.at_least(wanted[storage(store.target.tensor)], 1)
-            yield clear if test is ex.TRUE else Branch(test, (clear,), ())
+            clear = Nest(nest.axes, (Store(cleared.place, NOUGHT),), nest.guard, tile)
+            yield clear if cleared.when is ex.TRUE else Branch(cleared.when, (clear,), ())
 
     def block(steps: Iterable[Step]) -> tuple[Step, ...]:
         return tuple(new for step in steps for new in in_step(step))
@@ -121,10 +131,11 @@ def carry_additions(schedule: Schedule) -> Schedule:
                 yield replace(step, steps=block(step.steps), tensors=(*step.tensors, *own))
 
     steps = block(schedule.steps)
+    counts = (tensor for each in censuses.values() for tensor in each.tensors)
     return replace(
         schedule,
-        steps=steps,
-        tensors=(*schedule.tensors, *homeless.values()),
+        steps=(*(step for each in censuses.values() for step in each.steps), *steps),
+        tensors=(*schedule.tensors, *homeless.values(), *counts),
         techniques=schedule.techniques | {"carries"},
     )
 

@@ -29,11 +29,19 @@ def storage(tensor: Tensor) -> Storage:
 
 
 @dataclass(frozen=True)
+class Carry:
+    """What a sum has rounded away."""
+
+    place: Read
+    when: Expr  # the same throughout a call; where it is false, the place need not exist
+
+
+@dataclass(frozen=True)
 class Store:
     target: Read
     value: Expr
     reduction: str | None = None  # folds the value into the target, instead of replacing it
-    carry: Read | None = None  # what a sum has rounded away, if its tensor is not empty
+    carry: Carry | None = None
 
 
 @dataclass(frozen=True)
@@ -90,11 +98,13 @@ class Nest:
     def reads(self) -> tuple[Read, ...]:
         roots: list[Node] = [*self.axes, self.guard]
         roots += [part for s in self.stores for part in (s.value, *s.target.subscripts)]
+        roots += [store.carry.when for store in self.stores if store.carry]
         return tuple(node for node in walk(*roots) if isinstance(node, Read))
 
     @property
     def writes(self) -> tuple[Read, ...]:
-        return tuple(place for s in self.stores for place in (s.target, s.carry) if place)
+        carries = (store.carry.place for store in self.stores if store.carry)
+        return *(store.target for store in self.stores), *carries
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ def _block(steps: Iterable[Step], tensors: Iterable[Tensor], indent: str) -> Ite
                 for store in step.stores:
                     op = REDUCTIONS[store.reduction].combine if store.reduction else ""
                     line = f"{deeper}{print_expr(store.target)} {op}= {print_expr(store.value)}"
-                    yield line + (f"; with {store.carry.tensor.name}" if store.carry else "")
+                    yield line + (f"; with {store.carry.place.tensor.name}" if store.carry else "")
 
 
 def _heading(nest: Nest) -> str:

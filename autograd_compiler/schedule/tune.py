@@ -16,7 +16,6 @@ from autograd_compiler.schedule.blocking import is_bare_reduction
 from autograd_compiler.schedule.cutting import cut
 from autograd_compiler.schedule.fusion import Fusion, Group
 from autograd_compiler.schedule.narrow import narrow_positions
-from autograd_compiler.schedule.plain import plain_schedule
 from autograd_compiler.schedule.plan import (
     Loop,
     Nest,
@@ -43,9 +42,8 @@ TYPICAL_EXTENTS = {1: (0, 0, 1 << 20), 2: (1024, 0, 1024), 3: (8, 128, 128), 4: 
 TYPICAL_TAPS = 3
 
 
-def tuned_schedule(program: Program, options: Options) -> Schedule:
-    plain = narrow_positions(plain_schedule(program, options.dtype))
-    plain = put_time_first(plain, program.outputs)
+def tuned_schedule(plain: Schedule, program: Program, options: Options) -> Schedule:
+    plain = put_time_first(narrow_positions(plain), program.outputs)
     random = None if options.seed is None else Random(options.seed)
     sizes = _typical_sizes(program, plain) | dict(options.estimates)
     vast = map(storage, filter(Model(program, options.estimates).is_vast, plain.tensors))
