@@ -116,7 +116,6 @@ def test_encodings(write, encoding, newline):
         ({"name": "é"}, '"é"', "not a C identifier"),
         ({"name": "class"}, '"class"', "is taken"),
         ({"name": "expf"}, '"expf"', "is taken"),
-        ({"name": "features"}, '"features"', "is taken"),  # glibc includes <features.h>
         ({"name": "f" * 300}, f'"{"f" * 300}"', "longer than"),
         ({"name": 7}, "7", "must be a string"),
         ({"ins": "A"}, '"A"', "must be a list"),

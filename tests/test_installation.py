@@ -161,6 +161,13 @@ def test_a_bad_case_stops_cmake_with_its_own_message(installed, project, tmp_pat
 
 
 @needs_cmake
+def test_cmake_names_a_case_whose_header_hides_the_systems(installed, project, tmp_path):
+    write_case(project / "cases" / "hiding.json", "limits")
+    log = " ".join(configure(installed, project, tmp_path / "build").split())
+    assert "hiding.json: its header hides" in log and "first case.JSON:" not in log
+
+
+@needs_cmake
 def test_a_checkout_builds_and_passes_ctest_and_stays_as_it_was(tmp_path):
     source, build = tmp_path / "checkout", tmp_path / "build"
     unwanted = shutil.ignore_patterns("__pycache__", "output")

@@ -1,8 +1,7 @@
 """The names that a generated function cannot have, since C, C++ or their libraries own them.
 
 A function called `exp` or `free` would fail to compile or, worse, replace the library's own in
-the program that links it. The header of one called `math` would hide <math.h> from any program
-that has our folder on its include path, as CMake's targets do.
+the program that links it.
 """
 
 import re
@@ -17,16 +16,8 @@ _LIBRARY = """
     realpath rindex scanf select setenv signal signgam snprintf sprintf srand srandom strcat strchr
     strcmp strcoll strcpy strcspn strdup strerror strlen strncat strncmp strncpy strpbrk strrchr
     strspn strstr strtod strtof strtok strtol strtold strtoll strtoul strtoull strxfrm system time
-    valloc wcstombs wctomb write HUGE_VAL INFINITY NAN NULL linux main std unix
-    accept access alarm bind connect drand48 dup fclose fflush fopen fork fread getc getchar getline
-    isalnum isalpha isdigit islower isspace isupper kill link listen mmap munmap pause perror pipe
-    poll putc raise recv remove rename rewind send sleep socket stat stderr stdin stdout sync
-    syscall sysconf tolower toupper truncate uint ulong unlink ushort wait EOF RAND_MAX SIZE_MAX
-"""
-_HEADERS = """
-    complex ctype endian fcntl features fenv inttypes limits locale math omp pthread sched setjmp
-    stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string strings tgmath threads
-    unistd wchar wctype
+    valloc wcstombs wctomb write HUGE_VAL INFINITY NAN NULL RAND_MAX SIZE_MAX linux main
+    std unix
 """
 _MATHS = """
     acos acosh asin asinh atan atan2 atanh cabs carg cbrt ceil cexp cimag clog conj copysign cos
@@ -36,7 +27,7 @@ _MATHS = """
     nextafter nexttoward pow remainder remquo rint round roundeven scalb scalbln scalbn signbit
     significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
 """
-_NAMES = {*KEYWORDS, *_LIBRARY.split(), *_HEADERS.split()} | {
+_NAMES = {*KEYWORDS, *_LIBRARY.split()} | {
     name + precision for name in _MATHS.split() for precision in ("", "f", "l")
 }
 _PATTERNS = r"(_[A-Z_]|ac_|AC_|omp_|GOMP_|pthread_).*|(u?int\w*|s?size|ptrdiff|float|double)_t"

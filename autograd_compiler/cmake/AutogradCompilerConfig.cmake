@@ -88,6 +88,11 @@ function(autograd_add_library name)
     set(case "${CMAKE_MATCH_2}")
     list(TRANSFORM suffixes PREPEND "${folder}/${function}" OUTPUT_VARIABLE files)
     list(APPEND sources ${files})
+    foreach(system IN LISTS CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES)
+      if(lang STREQUAL "c" AND EXISTS "${system}/${function}.h")
+        message(WARNING "${case}: its header hides ${system}/${function}.h, so change its name")
+      endif()
+    endforeach()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${case}")
     add_custom_command(OUTPUT ${files}
       COMMAND ${AUTOGRAD_COMPILER_COMMAND} build "${case}" -o "${folder}"
