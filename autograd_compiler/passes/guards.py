@@ -19,7 +19,7 @@ from autograd_compiler.ir.mutator import index_names, substitute, substitute_ind
 from autograd_compiler.ir.node import Node, walk
 from autograd_compiler.ir.program import fresh_name
 from autograd_compiler.ir.sets import negate, plainly_implies
-from autograd_compiler.passes.terms import divides
+from autograd_compiler.passes.terms import contains, divides, is_positional
 
 Guards = tuple[Expr, ...]
 
@@ -84,6 +84,21 @@ def is_implied(condition: Expr, facts: Sequence[Expr], ranges: Ranges) -> bool:
     )
 
 
+def may_divide_by_zero(root: Node, facts: Sequence[Expr], ranges: Ranges) -> bool:
+    """Whether a divisor of indices is not proved positive. `i%K` is safe in a loop over `0:K`."""
+    divisors = (part.divisor for part in walk(root) if isinstance(part, ix.Quotient | ix.Remainder))
+    return not all(by.value or is_implied(ex.at_least(by, 1), facts, ranges) for by in divisors)
+
+
+def safe_to_test(guards: Iterable[Expr], ranges: Ranges) -> list[Expr]:
+    """The arithmetic guards that cannot fail if they leave a sum, which may have had no terms."""
+    safe: list[Expr] = []
+    for guard in filter(is_arithmetic, guards):
+        if not may_divide_by_zero(guard, safe, ranges):
+            safe.append(guard)
+    return safe
+
+
 def ratio(multiple: Index, of: Index) -> Index | None:
     """`multiple / of`, if that is plainly a whole number."""
     if multiple is of or multiple is -of:
@@ -108,9 +123,11 @@ def essential(guards: Iterable[Expr], ranges: Ranges, given: Sequence[Expr] = ()
     tighten = Tighten(ranges)
     tightened = ex.all_of(tighten.expr(without_quotient(tighten.expr(g))) for g in guards)
     kept = _tightest(sorted(ex.conjuncts(tightened), key=safety))
+    # `i%K == 0` implies `K >= 1`, but cannot be tested without it.
+    harmless = {g for g in kept if is_arithmetic(g) and not may_divide_by_zero(g, [], ranges)}
     for guard in [guard for guard in kept if isinstance(guard, Constraint)]:
         earlier = set(kept[: kept.index(guard)])
-        facts = [g for g in kept if g is not guard and (g in earlier or is_arithmetic(g))]
+        facts = [g for g in kept if g is not guard and (g in earlier or g in harmless)]
         if is_implied(negate(guard), facts, ranges):
             return [ex.FALSE]
         if is_implied(guard, [*given, *facts], ranges):
@@ -133,9 +150,9 @@ def _tightest(guards: list[Expr]) -> list[Expr]:
 
 def safety(guard: Expr) -> int:
     """A key that sorts guards safely: those on sizes, which may guard a division, go first."""
-    if not is_arithmetic(guard):
-        return 2
-    return int(bool(guard.free) or divides(guard))
+    if is_positional(guard) and not guard.free and not contains(guard, ix.Checked):
+        return int(divides(guard))
+    return 1 if is_arithmetic(guard) else 2
 
 
 def branch_guards(node: ex.Apply) -> list[list[Expr]]:

@@ -27,6 +27,7 @@ DIVISIONS = ("//", "%", "truncating_divide")  # on int data, these fail on a zer
 class Scope(Node):
     axes: tuple[Axis, ...]  # outermost first
     guards: tuple[Expr, ...] = ()
+    depths: tuple[int, ...] = ()  # for each guard, how many of the axes are outside it
 
     @cached_property
     def ranges(self) -> dict[str, Axis]:
@@ -50,10 +51,20 @@ class Scope(Node):
         return ranges
 
     def enter(self, axes: Iterable[Axis]) -> Scope:
-        return Scope((*self.axes, *axes), self.guards)
+        return Scope((*self.axes, *axes), self.guards, self.depths)
 
     def given(self, condition: Expr) -> Scope:
-        return Scope(self.axes, (*self.guards, *ex.conjuncts(condition)))
+        new = ex.conjuncts(condition)
+        return Scope(self.axes, (*self.guards, *new), self.depths + (len(self.axes),) * len(new))
+
+    def guards_with(self, standing_for: Iterable[tuple[Axis, Expr]]) -> list[Expr]:
+        """The guards, and conditions that stand for axes, in the order that they are met.
+
+        `length[n] >= 1` may be what keeps the read of a guard inside that loop in range.
+        """
+        placed = [(self.axes.index(axis) + 0.5, condition) for axis, condition in standing_for]
+        placed += zip(self.depths, self.guards, strict=True)
+        return [condition for _, condition in sorted(placed, key=lambda pair: pair[0])]
 
     def proves(self, condition: Expr) -> bool:
         known = condition is ex.TRUE or condition in self.guards

@@ -21,7 +21,7 @@ from autograd_compiler.ir.sets import any_of
 from autograd_compiler.passes.build import Names, define_total
 from autograd_compiler.passes.dataflow import reachable
 from autograd_compiler.passes.derivatives.linear import operands
-from autograd_compiler.passes.guards import guarded, is_arithmetic, peel
+from autograd_compiler.passes.guards import guarded, is_arithmetic, peel, safe_to_test
 from autograd_compiler.passes.optimiser.facts import TINY, Facts
 from autograd_compiler.passes.terms import UNIT, contains, printed_length, total
 
@@ -83,10 +83,12 @@ def _count(term: Expr) -> Expr:
                 return UNIT if UNIT in counts else total(counts)
             case Reduce("sum", axes, body):
                 guards, inner = peel(count(body))
-                if inner is not UNIT or not all(map(is_arithmetic, guards)):
-                    return Reduce("sum", axes, guarded(guards, inner))
                 summed = {axis.name for axis in axes}  # a window's edges are not worth a count
-                return guarded((guard for guard in guards if guard.free.isdisjoint(summed)), UNIT)
+                outside = [guard for guard in guards if guard.free.isdisjoint(summed)]
+                can_leave = safe_to_test(outside, {}) == outside
+                if inner is UNIT and all(map(is_arithmetic, guards)) and can_leave:
+                    return guarded(outside, UNIT)
+                return Reduce("sum", axes, guarded(guards, inner))
         return UNIT
 
     return count(term)

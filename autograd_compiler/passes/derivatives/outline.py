@@ -39,6 +39,7 @@ from autograd_compiler.passes.guards import (
     essential,
     guarded,
     is_arithmetic,
+    may_divide_by_zero,
     reads_in_range,
 )
 from autograd_compiler.passes.optimiser.borders import add_borders
@@ -260,25 +261,28 @@ class _Outliner:
 
 def _domain(value: Expr, scope: Scope, needed: Iterable[str]) -> tuple[list[Axis], list[Expr]]:
     """The axes that a value varies along, and the guards under which it may be computed."""
-    guards = list(scope.guards)
-    axes = _axes_of({*needed, *value.free, *ex.all_of(guards).free}, scope)
-    unused = [axis for axis in scope.axes if axis not in axes]
-    if unused and not reads_in_range(guarded(guards, value), [], ranges_of(axes)):
+    whole = guarded(scope.guards, value)
+    axes = _axes_of({*needed, *value.free, *ex.all_of(scope.guards).free}, scope)
+    names, unused = ranges_of(axes), [axis for axis in scope.axes if axis not in axes]
+    if unused and not reads_in_range(whole, [], names):
         # An index that is left out may have been guarding a read, by having no values.
-        guards += [ex.at_least(axis.extent, 1) for axis in unused]
-        return _axes_of({*ranges_of(axes), *ex.all_of(guards).free}, scope), guards
+        guards = scope.guards_with((axis, ex.at_least(axis.extent, 1)) for axis in unused)
+        return _axes_of({*names, *ex.all_of(guards).free}, scope), guards
     # Under `k in 0:length[n]`, an empty row's data is padding: a bad index or a NaN must not count.
-    ragged = (a for a in unused if not is_arithmetic(a) or a.extent.free)
-    names, filled = ranges_of(axes).keys(), scope.unless_empty(ragged)
-    guards += [each for each in filled if each.free <= names]
-    if shared := [each for each in filled if contains(each, ix.Lookup) and each.free - names]:
+    divides = may_divide_by_zero(whole, [], names)
+    ragged = (a for a in unused if divides or not is_arithmetic(a) or a.extent.free)
+    table = Scope(tuple(axes))  # within `scope`, the loops themselves prove that they have a step
+    filled = {axis: each for axis in ragged for each in table.unless_empty([axis])}
+    kept = [(axis, each) for axis, each in filled.items() if each.free <= names.keys()]
+    shared = {a: c for a, c in filled.items() if contains(c, ix.Lookup) and c.free - names.keys()}
+    if shared:
         # A value that several rows share counts if any one of them has a term.
-        some = ex.all_of(shared)
+        some = ex.all_of(shared.values())
         rows = tuple(axis for axis in _axes_of(set(some.free), scope) if axis in unused)
         count = Reduce("sum", rows, ex.select(some, 1.0, 0.0))
-        if count.free <= names:
-            guards.append(ex.apply(">", count, 0.0))
-    return axes, guards
+        if count.free <= names.keys():
+            kept.append((list(shared)[-1], ex.apply(">", count, 0.0)))
+    return axes, scope.guards_with(kept)
 
 
 def _axes_of(names: set[str], scope: Scope) -> list[Axis]:

@@ -63,11 +63,13 @@ def _box(axis: Axis, scope: Scope) -> Axis | None:
 def _conditions(node: Expr, box: list[Axis], scope: Scope) -> list[Expr]:
     """What must hold, within the box, for the node to be evaluated in the scope."""
     whole = Scope(tuple(box))
-    conditions = whole.unless_empty(axis for axis in scope.axes if axis.name not in node.free)
-    for axis in scope.axes:
-        if axis.name in node.free and axis.free:
-            conditions += ex.within(ix.var(axis.name), axis.start, axis.stop)
-    return conditions + list(scope.guards)
+
+    def reached(axis: Axis) -> list[Expr]:
+        if axis.name not in node.free:
+            return whole.unless_empty([axis])
+        return ex.within(ix.var(axis.name), axis.start, axis.stop) if axis.free else []
+
+    return scope.guards_with((axis, each) for axis in scope.axes for each in reached(axis))
 
 
 def _from_zero(body: Expr, axes: list[Axis], subscripts: dict[str, ix.Index]) -> Table:

@@ -23,6 +23,7 @@ from autograd_compiler.passes.guards import (
     guarded,
     is_arithmetic,
     reads_in_range,
+    safe_to_test,
     scatter_index,
 )
 from autograd_compiler.passes.terms import contains, divides
@@ -118,7 +119,7 @@ class Summation:
         if any(scatter_index(guard, self.names, self.outer) for guard in guards):
             return []
         invariant = [guard for guard in guards if guard.free.isdisjoint(self.names)]
-        plain = list(filter(is_arithmetic, invariant))
+        plain = safe_to_test(invariant, self.outer)
         on_data = [
             guard
             for guard in invariant
