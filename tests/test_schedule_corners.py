@@ -30,9 +30,9 @@ def normal(*shapes):
     return [rng.standard_normal(shape) for shape in shapes]
 
 
-def as_written(text, options=NATIVE):
+def as_written(text, options=NATIVE, outputs=None):
     """The tuned function of a program that the optimiser has not had the chance to reshape."""
-    program = read_program(text)
+    program = read_program(text, outputs=outputs)
     versions = {options.target: lower(scheduled(program, options), options.dtype)}
     interface = Interface(program, options.dtype, None)
     source = source_file(interface, lower_requirements(program), versions, "c")
@@ -270,3 +270,48 @@ def test_a_scatter_first_sums_the_terms_that_share_a_target():
     dy = np.full((3, 40000), 0.1, np.float32)
     dx = ac.kernel(text, tuned=False).grad("X")(np.zeros(2, np.float32), np.array([0, 0, 1]), dy)
     np.testing.assert_allclose(dx, [8000, 4000], rtol=1e-6)
+
+
+@pytest.mark.parametrize("start", [3 * 10**9, 2**31 - 20, -(2**31) - 20])
+def test_a_search_may_start_beyond_the_integers_of_a_lane(start):
+    x = normal((40, 35))[0].astype(np.float32)
+    given = ac.kernel("Y[d] = argmax[t in s<1>[0]:s[0]+40](X<40,35>[t-s[0],d])")
+    np.testing.assert_array_equal(given(s=np.array([start]), X=x), x.argmax(0) + start)
+    search = f"argmax[t in {start}:{start + 40}](X<40,35>[t-({start}),d])"
+    np.testing.assert_array_equal(ac.kernel(f"Y[d] = {search}")(x), x.argmax(0) + start)
+    as_real = as_written(f"Y[d] = {search} * 0.5", replace(NATIVE, dtype="float"))
+    np.testing.assert_allclose(as_real(x), (x.argmax(0) + start) / 2, rtol=1e-6)
+
+
+def test_a_long_sum_that_is_not_taken_does_not_look_up_its_start():
+    text = "Y<4>[i] = select(g > 0, sum[k in s<4>[p<4>[i]]:s[p[i]]+5000](X<9000>[k]), 0.0)"
+    kernel, given = ac.kernel(text), {"s": np.arange(4), "X": np.ones(9000)}
+    assert kernel(g=0.0, p=np.full(4, 9), **given).tolist() == [0] * 4
+    assert kernel(g=1.0, p=np.arange(4), **given).tolist() == [5000] * 4
+
+
+@pytest.mark.parametrize("tuned", [False, True])
+def test_a_scatter_does_not_look_up_a_place_that_a_condition_on_it_rules_out(tuned):
+    text = """def f(M<8,4>, ids<10>: int, p<4>, X<4>) -> Y<8> {
+        Y[v] = sum[n](select(M[v,n] > 0 && ids[p[n]] == v, X[n], 0.0));
+    }"""
+    mask, p = np.ones((8, 1)) * [1, 0, 1, 1], np.array([2, 99, 2, 5])
+    y = ac.kernel(text, tuned=tuned)(mask, np.arange(10), p, np.arange(1.0, 5.0))
+    assert y.tolist() == [0, 0, 4, 0, 0, 4, 0, 0]
+
+
+@pytest.mark.parametrize(("terms", "scatters"), [(10, True), (10**9, False)])
+def test_a_scatter_reads_nothing_that_only_a_condition_on_its_place_keeps_in_range(terms, scatters):
+    text = f"""def f(ids<10>: int, X<10>) -> Y<8> {{
+        Y[v] = sum[n in 0:{terms}](select(n + v < 10 && ids[n] == v, X[n], 0.0));
+    }}"""
+    assert ("scatter" in generate(read_program(text), NATIVE).techniques) == scatters
+
+
+def test_an_axis_that_bounds_a_reduction_is_not_spelt_out_for_a_sibling():
+    text = """E[i] = sum[j](exp(X<20,3>[i,0] * Z<30,3>[j,0]));
+        G<20,3>[i,d] = sum[j](exp(X[i,0] * Z[j,0]) * max[k in 0:d+1](X[i,k] * Z[j,k]))"""
+    x, z = normal((20, 3), (30, 3))
+    products = x[:, None] * z
+    expected = (np.exp(products[..., :1]) * np.maximum.accumulate(products, 2)).sum(1)
+    np.testing.assert_allclose(as_written(text, outputs=["E", "G"])(x, z)[1], expected)

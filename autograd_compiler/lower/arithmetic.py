@@ -30,7 +30,17 @@ def real(value: Value) -> Value:
         return Operation("convert", (value,), REAL)
     if kind is Kind.TRUTH:
         return select(value, Number(1.0), Number(0.0))
+    if parts := from_start(value):
+        return operate("+", *parts)
     return Operation("to_real", (value,), Type(Kind.REAL, lanes))
+
+
+def from_start(value: Value) -> tuple[Value, Value] | None:
+    """A search's positions and the start that they count from, which may not fit in a lane."""
+    match value:
+        case Operation("+", (places, Operation("splat", (start,))), Type(Kind.INTEGER)):
+            return places, start
+    return None
 
 
 def truth(value: Value) -> Value:

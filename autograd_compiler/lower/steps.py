@@ -25,6 +25,7 @@ from autograd_compiler.ir.mutator import substitute_index
 from autograd_compiler.ir.program import Program
 from autograd_compiler.lower.accumulators import combine
 from autograd_compiler.lower.arithmetic import (
+    from_start,
     operate,
     real,
     seldom,
@@ -226,10 +227,13 @@ def _store_elements(evaluator: Evaluator, store: Store, value: Value, point: Poi
     scope, buffer = evaluator.scope, store.target.tensor
     value = value if buffer.integer else real(value)
     if point.vector:
+        value, start = from_start(value) or (value, None)
         vector = scope.declare(
             "lanes", Type(value.type.kind, scope.tile.lanes), spread(value, scope.tile.lanes)
         )
-        lane = Element(vector, var(LANE), Type(value.type.kind))
+        lane: Value = Element(vector, var(LANE), Type(value.type.kind))
+        if start:
+            lane = Operation("+", (Operation("convert", (lane,), INTEGER), start), INTEGER)
         evaluator.each_lane(point, partial(_store_elements, evaluator, store, lane))
         return
     cell = Cell(buffer, evaluator.index(flat_offset(store.target), point))

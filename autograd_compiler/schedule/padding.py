@@ -76,7 +76,8 @@ class SinkGuards(Mutator):
     def rewrite_expr(self, node: Expr) -> Expr:
         match node:
             case Apply("select", (guard, Reduce("sum") as total, Const(0.0))) if not guard.free:
-                if all(is_safe(ex.IndexValue(axis.extent), {}) for axis in total.axes):
+                ends = (end for axis in total.axes for end in (axis.start, axis.stop))
+                if all(is_safe(ex.IndexValue(end), {}) for end in ends):
                     guards, term = guard_of(total)
                     body = ex.select(ex.all_of([guard, *guards]), term, 0.0)
                     return Reduce("sum", total.axes, body)

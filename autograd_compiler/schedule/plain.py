@@ -11,11 +11,13 @@ from autograd_compiler.ir.bounds import Tighten, axes_behind, ranges_of
 from autograd_compiler.ir.expr import Axis, Constraint, Expr, Reduce, Tensor
 from autograd_compiler.ir.index import ZERO, Index, var
 from autograd_compiler.ir.mutator import Mutator, Replace, Substitute, substitute
+from autograd_compiler.ir.node import walk
 from autograd_compiler.ir.printer import print_statement
 from autograd_compiler.ir.program import Definition, Program, Scan, fresh_name
+from autograd_compiler.passes.guards import reads_in_range
 from autograd_compiler.passes.terms import addends, total
 from autograd_compiler.schedule.carries import carry_running_sum
-from autograd_compiler.schedule.facts import guard_of, is_regular, outer_reductions
+from autograd_compiler.schedule.facts import can_fail, guard_of, is_regular, outer_reductions
 from autograd_compiler.schedule.plan import Loop, Nest, Schedule, Step, Store, rewrite
 from autograd_compiler.schedule.rolling import roll
 
@@ -59,19 +61,18 @@ class _Planner:
     def _nests(self, definition: Definition, step: str | None) -> list[Nest]:
         body = _NameApart(definition.axes).expr(definition.body)
         axes = tuple(axis for axis in definition.axes if axis.name != step)
-        target = definition.element
-        terms = [(term, _scatter(axes, target, term)) for term in addends(body)]
+        terms = [(term, _scatter(definition, axes, term)) for term in addends(body)]
         if scatters := [nest for _, nest in terms if nest]:
             self.techniques.add("scatter")
             rest = total([term for term, nest in terms if not nest])
             return self._nests(definition.replace(body=rest), step) + scatters
         for reduction in outer_reductions(body):
-            if _scatter(axes, target, reduction):
+            if _scatter(definition, axes, reduction):
                 own = [axis for axis in definition.axes if axis.name in {step, *reduction.free}]
                 part = self._part(definition.tensor, own, reduction)
                 others = definition.replace(body=Replace({reduction: part.element}).expr(body))
                 return self._nests(part, step) + self._nests(others, step)
-        return [Nest(axes, (Store(target, body),))]
+        return [Nest(axes, (Store(definition.element, body),))]
 
     def _part(self, whole: Tensor, axes: list[Axis], value: Expr) -> Definition:
         self.names.add(name := fresh_name(f"{whole.name}'scattered", self.names))
@@ -79,11 +80,11 @@ class _Planner:
         return Definition(tensor, tuple(axis.name for axis in axes), value)
 
 
-def _scatter(axes: tuple[Axis, ...], target: ex.Read, value: Expr) -> Nest | None:
+def _scatter(definition: Definition, axes: tuple[Axis, ...], value: Expr) -> Nest | None:
     """Runs `dE[v,d] = sum[n](select(ids[n] == v, x, 0))` as `dE[ids[n],d] += x`, if it is one."""
     if not isinstance(value, Reduce):
         return None
-    summed, (conditions, term) = value.axes, guard_of(value)
+    target, summed, (conditions, term) = definition.element, value.axes, guard_of(value)
     bounding = frozenset().union(*(axis.free for axis in summed))
     own = {axis.name: axis for axis in axes if axis.name not in bounding}
     solved: set[str] = set()
@@ -92,10 +93,12 @@ def _scatter(axes: tuple[Axis, ...], target: ex.Read, value: Expr) -> Nest | Non
         if solution is None:
             continue
         name, place = solution
-        solved.add(name)
         earlier = [c for c in conditions[:position] if name not in c.free]
         waiting = [c for c in conditions[:position] if name in c.free]
-        inside = ex.all_of(ex.within(place, 0, own.pop(name).stop))
+        inside = ex.all_of(ex.within(place, 0, own[name].stop))
+        if waiting and not _can_go_first([*earlier, inside], waiting, definition.axes + summed):
+            continue
+        solved.add(own.pop(name).name)
         moved = Substitute({name: place})
         later = conditions[position + 1 :]
         conditions = [*earlier, inside, *map(moved.expr, waiting + later)]
@@ -116,6 +119,17 @@ def _scatter(axes: tuple[Axis, ...], target: ex.Read, value: Expr) -> Nest | Non
     order = (*kept[: len(kept) - len(last)], *summed, *last)
     guard = Tighten(ranges_of(order)).expr(ex.all_of(conditions))
     return Nest(order, (Store(target, term, "sum"),), guard)
+
+
+def _can_go_first(tests: list[Expr], waiting: list[Expr], axes: tuple[Axis, ...]) -> bool:
+    """Whether the tests are safe without the conditions that wait for the place to be known.
+
+    In `n + v < N && ids[n] == v`, it may be the first that keeps `ids[n]` in range.
+    """
+    picks_terms = any(len(condition.free) > 1 for condition in waiting)
+    if picks_terms and any(can_fail(node, False) for node in walk(*tests)):
+        return False
+    return reads_in_range(ex.all_of(tests), (), ranges_of(axes))
 
 
 def _solution(

@@ -92,6 +92,8 @@ def _level(nest: Nest, other: Nest) -> Nest:
     ):
         return nest
     name, count = nest.axes[-1].name, nest.axes[-1].stop.offset
+    if any(name in axis.free for axis in nest.ranges.values()):
+        return nest  # the copies of `k in 0:d+1` would be several ranges with one name
     terms = walk(*(node.body for node in outer_reductions(*nest.expressions)))
     if not any(isinstance(n, Apply) and OPS[n.op].cost > 10 and name not in n.free for n in terms):
         return nest
