@@ -219,6 +219,13 @@ def names(tensors):
     return " ".join(tensor.name + ":int" * tensor.integer for tensor in tensors)
 
 
+@pytest.mark.parametrize(("argument", "times"), [("k", 1), ("double(k)", 2)])
+def test_a_call_in_a_reduction_may_take_a_tensor_named_like_its_index(argument, times):
+    total = "def total(V) -> s { s = sum[j](V[j]); }"
+    program = read_program(f"{DOUBLE}{total} Y[i] = sum[k](A[i,k] * total({argument}))")
+    np.testing.assert_allclose(evaluate(program, {"A": A, "k": w})["Y"], times * A.sum(1) * w.sum())
+
+
 def test_the_interface():
     text = "S<P>[p] = X[p+r, c] * W<R>[r]; at = argmax[p](S[p]); C[n] = E[ids[n]] * s + C[n]"
     program = read_program(text)

@@ -299,7 +299,7 @@ class _Statement:
 
     def inner_call(self, call: tree.Call, loops: Loops, trailing: Sequence[Loop]) -> Element:
         reduced = {name: loop for name, loop in loops.items() if loop is not self.left.get(name)}
-        roles.check_call_is_outside(call, reduced)
+        roles.check_call_is_outside(call, reduced, self.passed_whole(call))
         result = Variable(call.name, call.span)
         self.invoke(call, [result], [call.span])
         self.scope.assigned.append(result)
@@ -312,6 +312,11 @@ class _Statement:
                 f"assign it first, as in `T = {call.span.source};`, then subscript `T`",
             )
         return self.element(result, call.span, self.leading, trailing)
+
+    def passed_whole(self, call: tree.Call) -> set[Phrase]:
+        """The arguments that are tensors, as `k` is in `mse(q, k)` even if it is an index too."""
+        calls = (c for c in tree.descend(call) if isinstance(c, tree.Call) and c in self.calls)
+        return {self.given(c)[0][t.name] for c in calls for t in self.callee(c).inputs if t.shape}
 
     def given(self, call: tree.Call) -> tuple[dict[str, Phrase], dict[str, Index]]:
         """The argument for each parameter, and the values of those that are sizes."""

@@ -65,9 +65,11 @@ def check_hidden_are_used(scope: Scope, outputs: Container[Variable]) -> None:
             )
 
 
-def check_call_is_outside(call: tree.Call, reduced: Mapping[str, Loop]) -> None:
+def check_call_is_outside(
+    call: tree.Call, reduced: Mapping[str, Loop], tensors: Container[tree.Phrase]
+) -> None:
     """A call is computed ahead of its statement, where a reduction's index has no value."""
-    phrases = list(tree.descend(call))
+    phrases = [phrase for phrase in tree.descend(call) if phrase not in tensors]
     own = {phrase.name for phrase in phrases if isinstance(phrase, tree.Binder)}
     for phrase in phrases:
         if (name := tree.bare_name(phrase)) and name in reduced and name not in own:
