@@ -122,6 +122,8 @@ def test_faults_count_only_where_they_are_evaluated():
         value_of("y[n] = x[ids[n]]", x=x, ids=wild)
     guarded = value_of("y[n] = select(0 <= ids[n] && ids[n] < 7, x[ids[n]], 0)", x=x, ids=wild)
     assert list(guarded) == [x[0], 0, 0]
+    ragged = "y<3>[n] = sum[j in 0:L<3>[n], m in 0:L[ids<3>[n]]](x[j])"
+    assert list(value_of(ragged, L=[2, 0, 1], ids=[1, -1, 0], x=x)) == [0, 0, 2 * x[0]]
     with pytest.raises(DataFault, match="zero"):
         value_of("y[n] = x<7>[5 % ids[n]]", x=x, ids=np.array([2, 0]))
 

@@ -12,6 +12,7 @@ from autograd_compiler.harness.reference.grid import NEAR_KINK, Grid, blocks
 from autograd_compiler.harness.reference.rounding import Array, Shape, may_change_sign
 from autograd_compiler.ir import expr as ex
 from autograd_compiler.ir.expr import Expr, Reduce
+from autograd_compiler.ir.index import Lookup
 from autograd_compiler.ir.node import walk
 
 BLOCK_POINTS = 1 << 17
@@ -149,7 +150,10 @@ def _outermost(node: Reduce) -> Reduce:
     """The same reduction, over one axis unless it is a sum whose ranges ignore each other."""
     first, *others = node.axes
     names = {axis.name for axis in node.axes}
-    if not others or node.op == "sum" and all(names.isdisjoint(axis.free) for axis in others):
+    # A range from data is looked up only where the ranges before it have a value.
+    apart = all(names.isdisjoint(axis.free) for axis in others)
+    apart = apart and not any(isinstance(part, Lookup) for part in walk(*others))
+    if not others or node.op == "sum" and apart:
         return node
     return Reduce(node.op, (first,), Reduce(node.op, tuple(others), node.body))
 
