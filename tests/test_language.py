@@ -226,6 +226,18 @@ def test_a_call_in_a_reduction_may_take_a_tensor_named_like_its_index(argument, 
     np.testing.assert_allclose(evaluate(program, {"A": A, "k": w})["Y"], times * A.sum(1) * w.sum())
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def f(w, n) -> Y { Y[n] = 2 * w[n]; }",
+        "def f(w, k) -> Y { Y[n] = sum[k in 0:2](w[n + 0*k]); }",
+        "def g(V) -> s, m { s = 2; m = sum[i](V[i]); } s, m = g(w); Y[m] = w[m] * s",
+    ],
+)
+def test_a_plain_index_may_share_the_name_of_what_is_never_read(text):
+    np.testing.assert_allclose(evaluate(read_program(text), {"w": w, "n": 0, "k": 0})["Y"], 2 * w)
+
+
 def test_the_interface():
     text = "S<P>[p] = X[p+r, c] * W<R>[r]; at = argmax[p](S[p]); C[n] = E[ids[n]] * s + C[n]"
     program = read_program(text)

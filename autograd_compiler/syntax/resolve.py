@@ -91,13 +91,17 @@ class _Statement:
         self.calls = dict.fromkeys(call for call in calls if call not in self.formulas)
         self.leading: tuple[Term, ...] = ()  # the subscripts of each call's results
         subscripts = [arg for p in phrases if isinstance(p, Mention) for arg in p.args]
-        self.index_names = {p.name for p in phrases if isinstance(p, tree.Binder)}
+        bound = {p.name for p in phrases if isinstance(p, tree.Binder)}
+        on_left = set(filter(None, map(tree.bare_name, source.targets[0].args)))
+        self.index_names = bound | on_left
         self.index_names.update(
             name for name in tree.names_in_integers(*subscripts) if not self.is_integer_scalar(name)
         )
-        self.index_names.update(filter(None, map(tree.bare_name, source.targets[0].args)))
         self.bare_subscripts = set(map(tree.bare_name, subscripts))
         self.bare_on_right = set(map(tree.bare_name, tree.descend(source.value)))
+        # In `Y[n] = X[n]` and `sum[n](X[n])`, no reader takes `n` for a scalar of that name.
+        plain = bound | (on_left & self.bare_on_right)
+        self.plain_indices = {m for m in tree.bare_in_integers(*subscripts) if m.name in plain}
         self.unbound: dict[str, Loop] = {}  # those on the left, then those that are summed
         self.left: dict[str, Loop] = {block.time.name: block.time} if block.time else {}
 
@@ -225,7 +229,8 @@ class _Statement:
                 self.scope.hide(mention)
                 return self.number(span, CONSTANTS[name])
             if name in loops and not is_whole_tensor:
-                self.scope.hide(mention, is_bound=True)
+                if mention not in self.plain_indices:
+                    self.scope.hide(mention, is_bound=True)
                 return Counter(span, (), loops[name])
             if name in self.index_names:
                 self.check_not_scalar(mention)
@@ -238,7 +243,8 @@ class _Statement:
         """After `shift = 1`, `X[i+shift]` would be a sum over every shift that fits. After
         `m = argmax[k](X[k])`, `Y<N>[m] = 1` would set every element."""
         name, scalar = index.name, self.scope.current.get(index.name)
-        self.scope.hide(index)
+        if index not in self.plain_indices:
+            self.scope.hide(index)
         if scalar and not scalar.shape:
             on_left = tree.names_in_integers(*self.source.targets[0].args)
             is_unused = scalar.integer and name not in self.bare_on_right
