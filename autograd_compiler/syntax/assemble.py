@@ -79,7 +79,7 @@ def assemble(
         tuple(shop.tensors[variable] for variable in inputs),
         tuple(shop.tensors[variable] for variable in outputs),
         tuple(statements),
-        tuple(shop.requirements.values()),
+        shop.all_requirements(),
         {shop.tensors[v].name: _axis_spans(v) for v in (*scope.assigned, *inputs)},
     )
     spans = {tensor: variable.span for variable, tensor in shop.tensors.items()}

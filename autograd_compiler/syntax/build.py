@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -76,6 +77,23 @@ class Workshop:
             raise needs.failure(need, ProgramError)
         if not needs.is_met(need) and not sets.plainly_implies((), need.condition, {}):
             self.requirements.setdefault(need.condition, need)
+
+    def all_requirements(self) -> tuple[Requirement, ...]:
+        """Refuses them if no sizes meet them together, as with `N == N//2 + 1` and `N >= 5`.
+
+        Only an equation between shapes makes that likely enough to be worth the proof.
+        """
+        conditions = list(self.requirements)
+
+        def is_impossible(last: int) -> bool:
+            return sets.is_empty(conditions[: last + 1], {})
+
+        has_equation = any(isinstance(c, ex.Constraint) and c.equality for c in conditions)
+        if has_equation and is_impossible(len(conditions) - 1):
+            culprit = conditions[bisect_left(range(len(conditions) - 1), True, key=is_impossible)]
+            context = ", for any sizes that the rest allows"
+            raise needs.failure(self.requirements[culprit], ProgramError, context)
+        return tuple(self.requirements.values())
 
     def require_natural(
         self, extent: Index, what: str, span: Span, hint: str | None = None
