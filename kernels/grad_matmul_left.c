@@ -19,6 +19,7 @@ enum { AC_OK, AC_BAD_SIZE, AC_BAD_INDEX, AC_DIVISION_BY_ZERO, AC_NO_MEMORY };
 #error "compile this file without -ffast-math or -Ofast, which make its results wrong"
 #elif defined(__clang__)
 #pragma clang fp contract(fast)
+#pragma clang diagnostic ignored "-Wtautological-compare" // a condition may always hold
 #elif defined(__GNUC__)
 #pragma GCC optimize("fp-contract=fast", "no-tree-vectorize")
 #endif

@@ -46,6 +46,13 @@ def test_programs_that_were_once_wrong():
     assert_no_failure(check_seeds(ONCE_WRONG, toolchain, write=ONCE_WRONG.get))
 
 
+@pytest.mark.skipif(not TOOLCHAINS["clang"].is_installed(), reason="needs Clang")
+def test_a_condition_that_always_holds_draws_no_warning():
+    text = "Y<N>[i] = select(N >= 1 || N <= 0, X<N>[i], 0);"
+    sample = Sample(text, ["Y"], "float", {"N": 5}, [], {})
+    assert_no_failure(check_seeds([0], TOOLCHAINS["clang"], write=lambda _: sample))
+
+
 @pytest.mark.parametrize("name", PORTABILITY)
 def test_other_toolchains(name):
     """Free of warnings, and right: with each compiler, under sanitizers, and on other CPUs."""

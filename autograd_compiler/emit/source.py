@@ -25,6 +25,7 @@ _PREAMBLE = f"""\
 #error "compile this file without -ffast-math or -Ofast, which make its results wrong"
 #elif defined(__clang__)
 #pragma clang fp contract(fast)
+#pragma clang diagnostic ignored "-Wtautological-compare" // a condition may always hold
 #elif defined(__GNUC__)
 #pragma GCC optimize("fp-contract=fast", "no-tree-vectorize")
 #endif
