@@ -7,6 +7,7 @@ import os
 import random
 import re
 import traceback
+from itertools import islice, product
 
 import numpy as np
 from test_error_messages import FILES
@@ -22,6 +23,7 @@ from autograd_compiler.syntax.sizes import bind_sizes
 TOKEN = re.compile(r"\w+(?:\.\d+)?|\*\*|//|->|[<>=!]=|&&|\|\||\S")
 FAULTY = [line[2:] for path in FILES for line in re.findall(r"(?m)^> .*", path.read_text("utf-8"))]
 KERNELS = [TOKEN.findall(text.partition("#")[0]) for text in (*MEANINGS, *FAULTY)]
+REFUSED = ()  # an outcome with no outputs
 ODD = ["\0", "\n", "#", "\u2212", "\u03b1", "\ud800", "1e999", "9" * 30, "-", "<1>", "[]", ": int"]
 PHRASE = re.compile(r"\w+ (?:\[[^][]*\]|\([^()]*\)|<[^<>]*>)|\b[a-zA-Z]\b|\b\d+\b")
 
@@ -59,7 +61,7 @@ def outcome(program, sizes, seed):
         bound = bind_sizes(program, sizes)
     except Error as error:
         assert str(error)
-        return None
+        return REFUSED
     shapes = [[extent.value for extent in tensor.shape] for tensor in bound.tensors]
     if any(np.prod(shape, dtype=float) > 10_000 for shape in shapes):
         return None
@@ -70,7 +72,13 @@ def outcome(program, sizes, seed):
     try:
         return list(evaluate(program, inputs, sizes).values())
     except DataFault:
-        return None
+        return REFUSED
+
+
+def never_runs(program):
+    every = product(range(1, 9), repeat=len(program.sizes))
+    tried = (dict(zip(program.sizes, sizes, strict=True)) for sizes in islice(every, 5000))
+    return all(outcome(program, sizes, 0) is REFUSED for sizes in tried)
 
 
 def survives(text, draw):
@@ -81,15 +89,28 @@ def survives(text, draw):
         assert str(error)
         return False
     assert latex_program(program)
-    again = read_program(print_program(program))
+    try:
+        again = read_program(print_program(program))
+    except Error:
+        # With its calls expanded, the text may show at once what every call would have found.
+        assert never_runs(program)
+        return False
     assert (again.inputs, again.outputs) == (program.inputs, program.outputs)
     assert sorted(again.sizes) == sorted(program.sizes)
     sizes, seed = {name: draw.randint(1, 5) for name in program.sizes}, draw.randrange(1000)
-    if re.search(r"\d{3}", text) or (first := outcome(program, sizes, seed)) is None:
+    if re.search(r"\d{3}", text) or not (first := outcome(program, sizes, seed)):
         return False
     for ours, theirs in zip(first, outcome(again, sizes, seed), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12)
     return True
+
+
+def test_a_kernel_whose_printed_form_is_refused_never_runs():
+    draw = random.Random(0)
+    assert not survives("Y<N+1>[N] = x<-N>[N-1]", draw)
+    call = "def f(X<M*w>, W<N>) -> Y<M> { Y[m] = X[m*N - n] * W[n]; } Y = f(x<6>, w<3>)"
+    assert not survives(call, draw)
+    assert not never_runs(read_program("Y[i] = x<N>[i+7]"))
 
 
 def test_mutated_kernels():
