@@ -364,9 +364,8 @@ class _Statement:
 
     def argument(self, phrase: Phrase, parameter: Tensor, callee: Program) -> Argument:
         trailing = _loops_over(parameter, phrase.span)
-        is_constant = (name := tree.bare_name(phrase) or "") in CONSTANTS and not self.is_tensor(
-            name
-        )
+        name = tree.bare_name(phrase) or ""
+        is_constant = name in CONSTANTS and not self.is_tensor(name)
         if isinstance(phrase, Mention) and trailing and not is_constant:
             subscripts = tuple(self.integer(arg, self.left) for arg in phrase.args)
             variable = self.recurrent(phrase, subscripts) or self.scope.read(phrase)
